@@ -1,0 +1,1 @@
+"""Differentially private SQL, charged to a durable ledger that refuses."""

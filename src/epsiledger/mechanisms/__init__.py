@@ -1,0 +1,1 @@
+"""Noise, costs and composition. Nothing here does I/O, and nothing else imports OpenDP."""

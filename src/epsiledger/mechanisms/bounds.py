@@ -1,0 +1,108 @@
+"""Choose a clipping bound privately, from a noisy histogram of people by their norm.
+
+The bins are public, empty ones included, and a person is in at most one, so the histogram has
+sensitivity 1 in every norm. All that follows the noise is post-processing: it decides accuracy,
+never privacy.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from epsiledger.mechanisms.noise import Floats, Noise
+
+_BINS_PAST_CEILING = 12  # never chosen; they show how much the ceiling itself clips
+_TYPICAL_NORM = 0.72  # of a bin's upper edge
+_TAIL_DECAY = 0.3  # assumed from bin to bin, past the last one that stands out from the noise
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The bounds to choose from: the powers of two from `floor`, then `ceiling`."""
+
+    floor: float
+    ceiling: float
+
+    @cached_property
+    def candidates(self) -> Floats:
+        powers = 2.0 ** np.arange(math.floor(math.log2(self.floor)), math.log2(self.ceiling))
+        return np.append(powers[powers < self.ceiling], self.ceiling)
+
+    @cached_property
+    def edges(self) -> Floats:
+        return np.append(self.candidates, self.ceiling * 2.0 ** np.arange(1, _BINS_PAST_CEILING))
+
+    @property
+    def offers_choice(self) -> bool:
+        return len(self.candidates) > 1
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A clipping bound, with estimates of the norms that it keeps and cuts, summed over people."""
+
+    value: float
+    kept: float = 1.0
+    lost: float = 0.0
+    lost_at_most: float = 0.0  # allows for heavy people too few to stand out from the noise
+    is_blind: bool = False  # too few people to choose by, so this is the ceiling
+
+
+def choose_bound(
+    people: Mapping[float, int], grid: Grid, noise: Noise, error_a_unit: float
+) -> Bound:
+    """Take the bound with the least estimated sum of clipping and noise.
+
+    `people` counts people by an upper limit of their norm. `error_a_unit` is the noise that the
+    answer gets for each unit of the bound.
+    """
+    edges = grid.edges
+    counts = np.zeros(len(edges))
+    bins = np.minimum(np.searchsorted(edges, list(people)), len(edges) - 1)
+    np.add.at(counts, bins, list(people.values()))
+    noisy = noise.add(counts)
+
+    seen = np.where(_occupied(noisy, noise), np.maximum(noisy, 0), 0)
+    if not seen.any():
+        return Bound(grid.ceiling, is_blind=True)
+    top = int(np.flatnonzero(seen)[-1])
+    tail = np.zeros(len(edges))
+    unseen = len(grid.candidates) - top - 1  # nobody is presumed to be past the ceiling
+    tail[top + 1 : top + 1 + max(unseen, 0)] = _TAIL_DECAY ** np.arange(unseen)
+    next_count = noisy[top + 1] if unseen > 0 else 0.0
+    likely = min(max(next_count, noise.deviation / 2), seen[top])
+    at_most = max(next_count, 0) + noise.deviation
+
+    norms = edges * _TYPICAL_NORM
+    excess = np.where(edges > grid.candidates[:, None], norms - 0.9 * grid.candidates[:, None], 0)
+    excess = np.maximum(excess, 0)
+    best = int(np.argmin(excess @ (seen + likely * tail) + error_a_unit * grid.candidates))
+    bound = float(grid.candidates[best])
+    return Bound(
+        bound,
+        kept=float(seen @ np.minimum(norms, bound)),
+        lost=float(excess[best] @ seen),
+        lost_at_most=float(excess[best] @ (1.5 * seen + at_most * tail)),
+    )
+
+
+def _occupied(noisy: Floats, noise: Noise) -> Floats:
+    """Which bins hold people. A bin far from the others needs strong evidence, since believing
+    in it multiplies the noise; one next to an occupied bin needs little."""
+    occupied = noisy > max(noise.exceeded_with(1e-6), 0.5)
+    if not occupied.any():
+        runs = np.convolve(noisy, np.ones(3), "same")
+        middle = int(np.argmax(runs))
+        if runs[middle] > max(math.sqrt(3) * noise.exceeded_with(5e-4), 0.5):
+            start = max(middle - 1, 0)
+            occupied[start + int(np.argmax(noisy[start : middle + 2]))] = True
+    plausible = noisy > max(noise.exceeded_with(0.05), 0.5)
+    for _ in noisy:
+        grown = occupied | (plausible & (np.convolve(occupied, np.ones(3), "same") > 0))
+        if (grown == occupied).all():
+            break
+        occupied = grown
+    return occupied.astype(np.float64)

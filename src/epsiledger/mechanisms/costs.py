@@ -1,0 +1,87 @@
+"""What a release is sold for, the noise that this buys, and its cost in every currency."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+from epsiledger.mechanisms.gaussian_dp import largest_mu, mu_of_pure
+from epsiledger.mechanisms.noise import Mechanism, Noise
+
+UNITS = 10**60  # counters are whole numbers of 1 / UNITS
+
+# Past this, a higher price buys no less noise: the scale must stay well above zero.
+STRONGEST_EPSILON = 1e15
+
+
+def as_written(number: float) -> Fraction:
+    """The decimal that was typed, so that ten prices of 0.1 come to exactly 1."""
+    return Fraction(repr(number))
+
+
+def units_up(amount: Fraction) -> int:
+    return math.ceil(amount * UNITS)
+
+
+def units_down(amount: Fraction) -> int:
+    return math.floor(amount * UNITS)
+
+
+class Cost(NamedTuple):
+    """One release, or the sum of many, in the currencies of all three composition modes."""
+
+    epsilon: int = 0
+    delta: int = 0
+    impure: int = 0  # releases with no pure guarantee; without any, `epsilon` is the pure total
+    variance: int = 0
+    mu_squared: int = 0
+    tail: int = 0
+
+    def plus(self, other: "Cost") -> "Cost":
+        return Cost(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+@dataclass(frozen=True)
+class Price:
+    """A release that, alone, is (epsilon, delta)-differentially private."""
+
+    mechanism: Mechanism
+    epsilon: float
+    delta: float
+    selects_keys: bool = False
+
+    def __post_init__(self) -> None:
+        if not (0 < self.epsilon < math.inf and 0 <= self.delta < 1):
+            raise ValueError("epsilon must be positive and finite, and delta in [0, 1)")
+        if self.delta == 0 and (self.selects_keys or self.mechanism is Mechanism.GAUSSIAN):
+            raise ValueError("Gaussian noise and key selection need a positive delta")
+
+    @cached_property
+    def noise(self) -> Noise:
+        epsilon = min(self.epsilon, STRONGEST_EPSILON)
+        if self.mechanism is Mechanism.LAPLACE:
+            return Noise(self.mechanism, epsilon, self.delta if self.selects_keys else 0.0)
+        tail = self.delta / 2 if self.selects_keys else 0.0
+        return Noise(self.mechanism, largest_mu(epsilon, self.delta - tail), tail)
+
+    @cached_property
+    def cost(self) -> Cost:
+        epsilon, delta = as_written(self.epsilon), as_written(self.delta)
+        if self.mechanism is Mechanism.LAPLACE:
+            impure, variance, tail = 0, epsilon**2, delta
+            mu_squared = Fraction(mu_of_pure(self.noise.strength)) ** 2
+        else:
+            impure, tail = 1, delta / 2
+            variance = mu_squared = Fraction(self.noise.strength) ** 2
+        return Cost(
+            epsilon=units_up(epsilon),
+            delta=units_up(delta),
+            impure=impure,
+            variance=units_up(variance),
+            mu_squared=units_up(mu_squared),
+            tail=units_up(tail) if self.selects_keys else 0,
+        )
+
+    def is_as_precise_as(self, other: "Price") -> bool:
+        return self.mechanism is other.mechanism and self.noise.strength >= other.noise.strength

@@ -1,0 +1,89 @@
+"""Clipped sums across people, computed exactly and then noised.
+
+The source gives integer sums for each cell and each *class* of people. A class is an upper limit
+of a person's norm (over all cells) for each of the measures that must be scaled alike. Scaling a
+class by the least of 1 and bound / limit leaves everyone's norm at most the bound, and depends on
+nobody else, so adding or removing one person moves the totals by at most the bound.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+
+from epsiledger.mechanisms.bounds import Bound
+from epsiledger.mechanisms.noise import Floats, Noise
+
+SCALE_UNITS = 2**64
+
+# Up to this many bounds, more than there are people, a float is within 2^-21 of an exact total.
+_LARGEST_TOTAL = 2.0**33
+# Covers that rounding for both neighbours, and a relative error of 2^-29 in the source's norms.
+_SLACK_A_CELL = 2.0**-20 + 2.0**-29
+
+Limits = tuple[float, ...]
+ClassSums = tuple[Limits, int, Sequence[int]]  # a class, a cell, and a sum for each measure
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Noisy values, one for each cell, with their 95% intervals."""
+
+    values: Floats
+    low: Floats
+    high: Floats
+
+
+def class_scale(limits: Limits, bounds: Sequence[float]) -> int:
+    """The factor for one class in SCALE_UNITS, rounded down."""
+    ratios = (
+        Fraction(bound) / Fraction(limit)
+        for bound, limit in zip(bounds, limits, strict=True)
+        if limit > bound
+    )
+    return int(min(ratios, default=1) * SCALE_UNITS)
+
+
+def clipped_totals(
+    class_sums: Iterable[ClassSums], bounds: Sequence[float], cells: int
+) -> list[list[int]]:
+    """For each measure and cell, the exact total in SCALE_UNITS."""
+    scale_of = cache(lambda limits: class_scale(limits, bounds))
+    totals = [[0] * cells for _ in bounds]
+    for limits, cell, sums in class_sums:
+        scale = scale_of(limits)
+        for total, amount in zip(totals, sums, strict=True):
+            total[cell] += scale * amount
+    return totals
+
+
+def with_rounding_slack(noise: Noise, cells: int) -> Noise:
+    """Noise for totals that were rounded to floats, which can part two neighbours a little more."""
+    sensitivity = 1 + _SLACK_A_CELL * max(cells, 1) ** (1 / noise.mechanism.norm)
+    return replace(noise, strength=noise.strength / sensitivity)
+
+
+def add_noise(totals: Sequence[int], bound: float, noise: Noise) -> Estimate:
+    """Noise totals in SCALE_UNITS that one person moves by at most `bound`."""
+    numerator, denominator = bound.as_integer_ratio()
+    in_bounds = [total * denominator / (numerator * SCALE_UNITS) for total in totals]
+    noise = with_rounding_slack(noise, len(totals))
+    values = noise.add(np.clip(in_bounds, -_LARGEST_TOTAL, _LARGEST_TOTAL)) * bound
+    return Estimate(values, values - noise.margin * bound, values + noise.margin * bound)
+
+
+def allow_for_clipping(
+    estimate: Estimate, own: Bound, tied: Sequence[Bound], signs: tuple[bool, bool]
+) -> Estimate:
+    """Widen intervals by what clipping may have cut, towards the signs that rows can have."""
+    negative, positive = signs
+    allowance = np.abs(estimate.values) * sum(bound.lost_at_most / bound.kept for bound in tied)
+    if negative and positive:  # a total near zero can still have lost much
+        allowance = np.maximum(allowance, own.lost_at_most / np.sqrt(max(len(allowance), 1)))
+    return replace(
+        estimate,
+        low=estimate.low - allowance * negative,
+        high=estimate.high + allowance * positive,
+    )

@@ -1,0 +1,1 @@
+"""What a policy says, as validated models. Nothing here does I/O."""

@@ -1,0 +1,83 @@
+"""What the policy may say of one column: its type, and its public values or bounds."""
+
+from datetime import UTC, date, datetime
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+LARGEST_BOUND = 1e100
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ColumnType(StrEnum):
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    NUMERIC = "numeric"
+    REAL = "real"
+    TEXT = "text"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+
+
+def naive_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+
+
+_NUMBER = Annotated[float, Field(gt=-LARGEST_BOUND, lt=LARGEST_BOUND)]
+_READERS: dict[ColumnType, TypeAdapter[Any]] = {
+    ColumnType.BOOLEAN: TypeAdapter(bool),
+    ColumnType.INTEGER: TypeAdapter(Annotated[int, Field(ge=-(2**63), lt=2**63)]),
+    ColumnType.NUMERIC: TypeAdapter(_NUMBER),
+    ColumnType.REAL: TypeAdapter(_NUMBER),
+    ColumnType.TEXT: TypeAdapter(Annotated[str, Field(pattern=r"^[^\x00]*$")]),
+    ColumnType.DATE: TypeAdapter(date),
+    ColumnType.TIMESTAMP: TypeAdapter(Annotated[datetime, AfterValidator(naive_utc)]),
+}
+
+
+class Column(Model):
+    type: ColumnType
+    values: Annotated[tuple[Any, ...], Field(min_length=1)] | None = None
+    bounds: tuple[Any, Any] | None = None
+
+    @field_validator("values", "bounds")
+    @classmethod
+    def _read_as_type(cls, written: tuple[Any, ...] | None, info: ValidationInfo) -> Any:
+        if written is None or "type" not in info.data:
+            return written
+        return tuple(_read(value, info.data["type"]) for value in written)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.bounds and self.type in (ColumnType.TEXT, ColumnType.BOOLEAN):
+            raise ValueError(f"a {self.type} column cannot have `bounds`; list its `values`")
+        if self.bounds and self.values:
+            raise ValueError("give `values` or `bounds`, not both")
+        if self.bounds and self.bounds[0] > self.bounds[1]:
+            raise ValueError("`bounds` must be [lowest, highest]")
+        return self
+
+
+def _read(value: Any, kind: ColumnType) -> Any:
+    # pydantic would take a bare number, such as a year, for seconds since 1970.
+    is_bare_number = str(value).replace(".", "", 1).isdigit()
+    if kind in (ColumnType.DATE, ColumnType.TIMESTAMP) and is_bare_number:
+        raise ValueError(f"{value!r} is not a {kind}; write it as 2024-01-31")
+    try:
+        return _READERS[kind].validate_python(value)
+    except ValidationError as error:
+        raise ValueError(f"{value!r} is not a valid {kind}: {error.errors()[0]['msg']}") from None

@@ -1,0 +1,118 @@
+"""What the policy says of a dataset: where it lives, and whose rows its tables hold."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from epsiledger.policy.columns import Column, Model
+from epsiledger.policy.periods import Period, period_start
+
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
+Epsilon = Annotated[float, Field(gt=0)]
+
+_REFRESH_PERIODS: dict[str, Period] = {
+    "hourly": "hour",
+    "daily": "day",
+    "weekly": "week",
+    "monthly": "month",
+}
+
+
+class ForeignKey(Model):
+    """Rows belong to the person of the row in `table` whose unique `key` equals their `column`."""
+
+    column: Name
+    table: Name
+    key: Name
+
+
+class Table(Model):
+    person: Name | None = None
+    person_through: ForeignKey | None = None
+    person_per_row: bool = False
+    public: bool = False
+    rows_without_person: Literal["left_out", "own_person"] = "left_out"
+    max_rows: Annotated[int, Field(ge=1, le=10**9)] = 1000
+    columns: dict[Name, Column] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        owners = (self.person, self.person_through, self.person_per_row, self.public)
+        if sum(map(bool, owners)) != 1:
+            raise ValueError(
+                "say whose rows these are, with exactly one of `person: COLUMN`, "
+                "`person_through`, `person_per_row: true` and `public: true`"
+            )
+        if self.rows_without_person == "own_person" and not self.person:
+            raise ValueError("`rows_without_person` needs `person: COLUMN`")
+        return self
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        return bool(self.person or self.person_through) and self.rows_without_person == "left_out"
+
+    @property
+    def rows_a_person(self) -> int:
+        return 1 if self.person_per_row else self.max_rows
+
+
+class QueryDefaults(Model):
+    epsilon: Epsilon = 0.1
+
+
+class Dataset(Model):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    population: Name
+    source: Annotated[str, Field(min_length=1)]
+    source_schema: Name | None = Field(default=None, alias="schema")
+    query: QueryDefaults = QueryDefaults()
+    refresh: Literal["hourly", "daily", "weekly", "monthly", "never"] = "daily"
+    tables: Annotated[dict[Name, Table], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check_foreign_keys(self) -> Self:
+        for name, table in self.tables.items():
+            path = [name]
+            while link := table.person_through:
+                if link.table not in self.tables or link.table in path:
+                    raise ValueError(
+                        f"table `{name}` must reach a person through tables of this dataset, "
+                        f"and `{link.table}` is missing or leads in a circle"
+                    )
+                path.append(link.table)
+                table = self.tables[link.table]
+            if len(path) > 1 and (not table.person or table.rows_without_person != "left_out"):
+                raise ValueError(
+                    f"table `{name}` reaches its person through `{path[-1]}`, which therefore "
+                    "needs `person: COLUMN` and must leave out rows without one"
+                )
+        return self
+
+    @property
+    def private_tables(self) -> list[str]:
+        return [name for name, table in self.tables.items() if not table.public]
+
+    def identifying_columns(self, table: str) -> dict[str, str | None]:
+        """The table's person column, with None, and its keys, with the name of each one's table."""
+        own = self.tables[table]
+        links = [other.person_through for other in self.tables.values() if other.person_through]
+        found: dict[str, str | None] = {link.key: table for link in links if link.table == table}
+        if link := own.person_through:
+            found[link.column] = link.table
+        return found | ({own.person: None} if own.person else {})
+
+    def epoch_start(self, moment: datetime) -> datetime | None:
+        """When answers last expired by the calendar, if they ever do."""
+        period = _REFRESH_PERIODS.get(self.refresh)
+        return period_start(period, moment) if period else None
+
+
+def match_name(name: str, names: Iterable[str]) -> str | None:
+    """The name itself or, failing that, the only one that differs from it just in letter case."""
+    alike = [other for other in names if other.lower() == name.lower()]
+    if name in alike:
+        return name
+    return alike[0] if len(alike) == 1 else None
