@@ -1,0 +1,1 @@
+"""The durable record: policy versions, charges, stored answers and tokens."""

@@ -1,0 +1,130 @@
+"""Accounts: which entries each budget or cap counts, and what those have spent."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, reduce
+
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, and_, or_
+from sqlmodel import Session, col, select
+
+from epsiledger.ledger.lineage import Lineage
+from epsiledger.ledger.tables import Balance, Entry
+from epsiledger.mechanisms.composition import Budget
+from epsiledger.mechanisms.costs import Cost
+from epsiledger.policy.models import Grant, Policy
+from epsiledger.policy.periods import next_period_start, period_start
+
+
+class Scope(BaseModel, frozen=True):
+    """A set of entries: a population's, or a user's or team's in a dataset since some time."""
+
+    population: str | None = None
+    dataset: str | None = None
+    formerly: dict[str, int] = {}  # other names of that population or dataset, up to an entry
+    user: str | None = None
+    team: str | None = None
+    since: datetime | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    def condition(self) -> ColumnElement[bool]:
+        name = col(Entry.population if self.population else Entry.dataset)
+        former = (
+            and_(name == other, col(Entry.sequence) <= last)
+            for other, last in self.formerly.items()
+        )
+        parts = [or_(name == (self.population or self.dataset), *former)]
+        if self.user:
+            parts.append(col(Entry.user) == self.user)
+        if self.team:
+            parts.append(col(Entry.team) == self.team)
+        if self.since:
+            parts.append(col(Entry.created_at) >= self.since)
+        return and_(*parts)
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    scope: Scope
+    budget: Budget
+    renews_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    account: Account
+    spent: Cost
+
+    @property
+    def epsilon_spent(self) -> float:
+        return self.account.budget.epsilon_of(self.spent)
+
+    def room_for(self, each: Cost) -> int:
+        return self.account.budget.room_for(each, self.spent)
+
+
+def population_account(policy: Policy, lineage: Lineage, name: str) -> Account:
+    population = policy.populations[name]
+    scope = Scope(population=name, formerly=lineage.populations.get(name, {}))
+    return Account(f"population {name}", scope, population.budget_of(population.budget.epsilon))
+
+
+def accounts_of(
+    policy: Policy, lineage: Lineage, user: str, dataset: str, now: datetime
+) -> list[Account]:
+    """The population's account, then every cap that covers this user in this dataset."""
+    name = policy.datasets[dataset].population
+    caps = [
+        _cap_account(grant, policy.populations[name].budget_of(grant.epsilon), lineage, now)
+        for grant in policy.grants_of(user, dataset)
+        if grant.epsilon is not None
+    ]
+    return [population_account(policy, lineage, name), *caps]
+
+
+def _cap_account(grant: Grant, budget: Budget, lineage: Lineage, now: datetime) -> Account:
+    now = now.astimezone(UTC)
+    scope = Scope(
+        dataset=grant.dataset,
+        formerly=lineage.datasets.get(grant.dataset, {}),
+        user=grant.user,
+        team=grant.team,
+        since=period_start(grant.per, now).replace(tzinfo=None) if grant.per else None,
+    )
+    holder = f"user {grant.user}" if grant.user else f"team {grant.team}"
+    return Account(
+        f"{holder} on {grant.dataset}" + (f" per {grant.per}" if grant.per else ""),
+        scope,
+        budget,
+        next_period_start(grant.per, now) if grant.per else None,
+    )
+
+
+def sum_entries(session: Session, scope: Scope, after: int, through: int) -> Cost:
+    in_range = col(Entry.sequence).between(after + 1, through)
+    query = select(Entry.cost).where(scope.condition(), in_range)
+    return reduce(Cost.plus, session.scalars(query.execution_options(yield_per=5000)), Cost())
+
+
+def balances_of(session: Session, accounts: Iterable[Account], through: int) -> dict[str, Balance]:
+    """Each account's balance by its scope's key, brought up to the entry `through`.
+
+    A stored balance is only a shortcut, so a cap that is new, or back after a while, still counts
+    all that was spent in its scope.
+    """
+    scopes = {account.scope.key: account.scope for account in accounts}
+    query = select(Balance).where(col(Balance.scope).in_(scopes))
+    balances = {balance.scope: balance for balance in session.exec(query)}
+    for key, scope in scopes.items():
+        balance = balances.setdefault(key, Balance(scope=key, through=0, spent=Cost()))
+        if balance in session:
+            session.expunge(balance)  # only a charge stores it again
+        if balance.through < through:
+            missed = sum_entries(session, scope, balance.through, through)
+            balance.spent, balance.through = balance.spent.plus(missed), through
+    return balances

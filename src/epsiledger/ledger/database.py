@@ -1,0 +1,149 @@
+"""The ledger's database, SQLite or PostgreSQL: opening it, migrating it, and transactions."""
+
+import logging
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlmodel import Session
+
+from epsiledger.errors import LedgerUnavailable, SetupError
+from epsiledger.ledger.tables import Head
+
+log = logging.getLogger(__name__)
+
+Clock = Callable[[], datetime]
+
+LEDGER_FILE = "ledger.sqlite"
+_MIGRATION_LOCK = 0x6570_7369  # any number that every gateway agrees on
+_WAIT_SECONDS = 30
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+class Ledger:
+    def __init__(self, engine: Engine, clock: Clock = system_clock) -> None:
+        self.engine = engine
+        self.clock = clock
+        self._writer = engine.execution_options(writes=True)
+        # SQLite makes waiting writers sleep and poll; a lock hands over at once.
+        self._turn: AbstractContextManager[Any] = (
+            threading.Lock() if engine.name == "sqlite" else nullcontext()
+        )
+        self._migrate()
+
+    @classmethod
+    def in_folder(cls, folder: Path, clock: Clock = system_clock) -> Self:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return cls(_sqlite_engine(URL.create("sqlite", database=str(folder / LEDGER_FILE))), clock)
+
+    @classmethod
+    def at_url(cls, url: str, clock: Clock = system_clock) -> Self:
+        scheme = url.partition("://")[0]
+        if scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
+            raise SetupError(
+                "A ledger URL must start with postgresql://. For SQLite, give a state folder."
+            )
+        return cls(_postgres_engine(make_url(url).set(drivername="postgresql+psycopg")), clock)
+
+    def now(self) -> datetime:
+        """The time as the tables store it."""
+        return self.clock().astimezone(UTC).replace(tzinfo=None)
+
+    def reading(self) -> AbstractContextManager[Session]:
+        return self._transaction(self.engine)
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        with self._turn, self._transaction(self._writer) as session:
+            yield session
+
+    @contextmanager
+    def appending(self) -> Iterator[tuple[Session, Head]]:
+        """A transaction that holds the head, so that no other can charge or change the policy."""
+        with self.writing() as session:
+            yield session, session.get_one(Head, 1, with_for_update=True)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, engine: Engine) -> Iterator[Session]:
+        try:
+            with Session(engine, expire_on_commit=False) as session, session.begin():
+                yield session
+        except exc.IntegrityError:
+            raise
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            log.error("The ledger failed: %s", getattr(error, "orig", error))
+            raise LedgerUnavailable(
+                "The ledger cannot be reached, so nothing can be answered.",
+                "Try again later, with the same Idempotency-Key if you sent one.",
+            ) from error
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", "epsiledger.ledger:migrations")
+        try:
+            with self._writer.begin() as connection:
+                if self.engine.name == "postgresql":
+                    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+                config.attributes["connection"] = connection
+                command.upgrade(config, "head")
+        except exc.DBAPIError as error:
+            raise SetupError(f"The ledger cannot be opened: {error.orig}") from error
+        except CommandError as error:
+            raise SetupError(
+                f"This database was written by a newer epsiledger or another program: {error}"
+            ) from error
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(url, connect_args={"timeout": _WAIT_SECONDS}, max_overflow=-1)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.isolation_level = None  # `begin` below opens transactions
+        # In WAL mode only FULL makes a commit survive a power cut.
+        for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {setting}")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        writes = connection.get_execution_options().get("writes")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    return engine
+
+
+def _postgres_engine(url: URL) -> Engine:
+    engine = create_engine(
+        url,
+        isolation_level="READ COMMITTED",
+        pool_pre_ping=True,
+        pool_size=10,
+        pool_timeout=_WAIT_SECONDS,
+        connect_args={"connect_timeout": 5},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute(f"SET lock_timeout = '{_WAIT_SECONDS}s'")
+        # A charge must be on disk before rows are read, whatever the server's default.
+        connection.execute(
+            "SELECT set_config('synchronous_commit', 'on', false) "
+            "WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        connection.commit()
+
+    return engine

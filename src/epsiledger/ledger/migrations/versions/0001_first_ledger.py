@@ -1,0 +1,106 @@
+"""The first ledger."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+_APPEND_ONLY = ("entry", "policy_version")
+
+
+def _required(**types: Any) -> list[sa.Column[Any]]:
+    return [
+        sa.Column(name, kind, nullable=False, autoincrement=False) for name, kind in types.items()
+    ]
+
+
+def upgrade() -> None:
+    head = op.create_table(
+        "head",
+        *_required(id=sa.Integer, sequence=sa.BigInteger, hash=sa.String),
+        *_required(policy_version=sa.Integer),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.bulk_insert(head, [{"id": 1, "sequence": 0, "hash": "0" * 64, "policy_version": 0}])
+    op.create_table(
+        "policy_version",
+        *_required(version=sa.Integer, applied_at=sa.DateTime, document=sa.JSON),
+        *_required(lineage=sa.JSON, digest=sa.String),
+        sa.PrimaryKeyConstraint("version"),
+    )
+    op.create_table(
+        "entry",
+        *_required(sequence=sa.BigInteger, id=sa.String, created_at=sa.DateTime, user=sa.String),
+        sa.Column("team", sa.String),
+        *_required(dataset=sa.String, population=sa.String, query=sa.String),
+        *_required(plan_digest=sa.String, mechanism=sa.String, epsilon=sa.Float, delta=sa.Float),
+        *_required(selects_keys=sa.Boolean, cost=sa.Text, composition=sa.String),
+        *_required(policy_version=sa.Integer, policy_digest=sa.String),
+        *_required(previous_hash=sa.String, hash=sa.String),
+        sa.PrimaryKeyConstraint("sequence"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("entry_by_population", "entry", ["population", "sequence"])
+    op.create_index("entry_by_user", "entry", ["user", "sequence"])
+    op.create_index("entry_by_time", "entry", ["created_at"])
+    op.create_table(
+        "balance",
+        *_required(scope=sa.String, through=sa.BigInteger, spent=sa.Text),
+        sa.PrimaryKeyConstraint("scope"),
+    )
+    op.create_table(
+        "release",
+        *_required(entry_id=sa.String, reuse_key=sa.String, as_of=sa.DateTime, content=sa.String),
+        sa.PrimaryKeyConstraint("entry_id"),
+        sa.ForeignKeyConstraint(["entry_id"], ["entry.id"]),
+    )
+    op.create_index("ix_release_reuse_key", "release", ["reuse_key"])
+    op.create_table(
+        "keyed_request",
+        *_required(user=sa.String, key=sa.String, digest=sa.String),
+        sa.Column("entry_id", sa.String, sa.ForeignKey("entry.id")),
+        sa.Column("answer", sa.String),
+        sa.PrimaryKeyConstraint("user", "key"),
+    )
+    op.create_table(
+        "refresh",
+        *_required(dataset=sa.String, count=sa.Integer),
+        sa.PrimaryKeyConstraint("dataset"),
+    )
+    op.create_table(
+        "user_salt",
+        *_required(user=sa.String, salt=sa.LargeBinary, iterations=sa.Integer),
+        sa.PrimaryKeyConstraint("user"),
+    )
+    op.create_table(
+        "token",
+        *_required(hash=sa.String, user=sa.String, created_at=sa.DateTime),
+        *_required(stored_key=sa.LargeBinary, server_key=sa.LargeBinary),
+        sa.PrimaryKeyConstraint("hash"),
+        sa.ForeignKeyConstraint(["user"], ["user_salt.user"]),
+    )
+    op.create_index("ix_token_user", "token", ["user"])
+    _forbid_changes()
+
+
+def _forbid_changes() -> None:
+    if op.get_bind().dialect.name == "sqlite":
+        for table in _APPEND_ONLY:
+            for action in ("UPDATE", "DELETE"):
+                op.execute(
+                    f"CREATE TRIGGER {table}_no_{action.lower()} BEFORE {action} ON {table} "
+                    "BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END"
+                )
+        return
+    op.execute(
+        "CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
+        "AS $$ BEGIN RAISE EXCEPTION 'the ledger is append-only'; END $$"
+    )
+    for table in _APPEND_ONLY:
+        op.execute(
+            f"CREATE TRIGGER {table}_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table} "
+            "FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()"
+        )

@@ -1,0 +1,132 @@
+"""The ledger's tables. Times are UTC. A change here needs a migration."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Index, Text, TypeDecorator
+from sqlmodel import Field, SQLModel
+
+from epsiledger.mechanisms.costs import Cost, Price
+from epsiledger.mechanisms.noise import Mechanism
+
+
+class CostText(TypeDecorator[Cost]):
+    """The counters of a cost, which outgrow every SQL integer, as digits with spaces between."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Cost | None, dialect: Dialect) -> str:
+        return " ".join(map(str, value or ()))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Cost:
+        return Cost(*map(int, (value or "").split()))
+
+
+class Head(SQLModel, table=True):
+    """The one row that says where the chain ends. Writers lock it, and so take turns."""
+
+    id: int = Field(primary_key=True)
+    sequence: int = Field(sa_type=BigInteger)
+    hash: str
+    policy_version: int
+
+
+class PolicyVersion(SQLModel, table=True):
+    __tablename__ = "policy_version"
+
+    version: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    applied_at: datetime = Field(sa_type=DateTime)
+    document: dict[str, Any] = Field(sa_type=JSON)
+    lineage: dict[str, Any] = Field(sa_type=JSON)
+    digest: str
+
+
+class Entry(SQLModel, table=True):
+    """One charge. The database refuses to change or remove it."""
+
+    __table_args__ = (
+        Index("entry_by_population", "population", "sequence"),
+        Index("entry_by_user", "user", "sequence"),
+        Index("entry_by_time", "created_at"),
+    )
+
+    sequence: int = Field(
+        primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False}
+    )
+    id: str = Field(unique=True)
+    created_at: datetime = Field(sa_type=DateTime)
+    user: str
+    team: str | None
+    dataset: str
+    population: str
+    query: str
+    plan_digest: str
+    mechanism: str
+    epsilon: float
+    delta: float
+    selects_keys: bool
+    cost: Cost = Field(sa_type=CostText)
+    composition: str
+    policy_version: int
+    policy_digest: str
+    previous_hash: str
+    hash: str = ""
+
+    @property
+    def price(self) -> Price:
+        return Price(Mechanism(self.mechanism), self.epsilon, self.delta, self.selects_keys)
+
+
+class Balance(SQLModel, table=True):
+    """The sum of a scope's entries up to `through`, kept so that a charge need not read them."""
+
+    scope: str = Field(primary_key=True)
+    through: int = Field(sa_type=BigInteger)
+    spent: Cost = Field(sa_type=CostText)
+
+
+class Release(SQLModel, table=True):
+    """The noisy values that one charge bought."""
+
+    entry_id: str = Field(primary_key=True, foreign_key="entry.id")
+    reuse_key: str = Field(index=True)
+    as_of: datetime = Field(sa_type=DateTime)
+    content: str
+
+
+class KeyedRequest(SQLModel, table=True):
+    """A request that came with an idempotency key, its charge if any, and what it was told."""
+
+    __tablename__ = "keyed_request"
+
+    user: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    digest: str
+    entry_id: str | None = Field(default=None, foreign_key="entry.id")
+    answer: str | None = None
+
+
+class Refresh(SQLModel, table=True):
+    """How many times the owner has ended a dataset's epoch by hand."""
+
+    dataset: str = Field(primary_key=True)
+    count: int
+
+
+class UserSalt(SQLModel, table=True):
+    __tablename__ = "user_salt"
+
+    user: str = Field(primary_key=True)
+    salt: bytes
+    iterations: int
+
+
+class Token(SQLModel, table=True):
+    """A token's SHA-256 hash and its SCRAM-SHA-256 verifier. The token itself is never stored."""
+
+    hash: str = Field(primary_key=True)
+    user: str = Field(index=True, foreign_key="user_salt.user")
+    created_at: datetime = Field(sa_type=DateTime)
+    stored_key: bytes
+    server_key: bytes
