@@ -1,0 +1,1 @@
+"""The typed expressions and relations that every pass reads and writes."""

@@ -1,0 +1,1 @@
+"""SQL text to typed algebra. Nothing here knows what is private."""

@@ -1,0 +1,110 @@
+"""Parse one read-only statement in PostgreSQL's dialect."""
+
+import logging
+from itertools import accumulate
+
+from sqlglot import exp
+from sqlglot.dialects.postgres import Postgres
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.parsers.postgres import PostgresParser
+from sqlglot.tokenizer_core import Token, TokenType
+
+from epsiledger.analytics_backends import limits
+from epsiledger.errors import QueryRefused, TooLarge
+
+Node = exp.Expr
+
+logging.getLogger("sqlglot").setLevel(logging.ERROR)  # its warnings repeat analysts' SQL
+
+_DIALECT = Postgres()
+_NESTING = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.R_PAREN: -1}
+_NESTING[TokenType.R_BRACKET] = -1
+
+
+class _Parser(PostgresParser):
+    """Leaves calls as a name and arguments: sqlglot's own builders reorder and drop some."""
+
+    FUNCTIONS = {}  # noqa: RUF012
+    FUNCTION_PARSERS = {  # noqa: RUF012
+        name: PostgresParser.FUNCTION_PARSERS[name]
+        for name in ("CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
+    }
+
+
+def parse(sql: str) -> Node:
+    if len(sql.encode()) >= limits.SQL_BYTES:
+        raise TooLarge(f"The SQL must be under {limits.SQL_BYTES:,} bytes.")
+    if "\0" in sql:
+        raise QueryRefused("The SQL holds a NUL character.")
+    try:
+        tokens = _DIALECT.tokenize(sql)
+        _check_size(tokens)
+        parsed = _Parser(dialect=_DIALECT).parse(tokens, sql)
+    except ParseError as error:
+        first = error.errors[0] if error.errors else {}
+        raise QueryRefused(
+            f"The SQL has a syntax error on line {first.get('line')}, "
+            f"near {str(first.get('highlight'))[:40]!r}.",
+            "Write it in PostgreSQL's dialect.",
+        ) from None
+    except RecursionError:
+        raise too_deep() from None
+    except SqlglotError:
+        raise QueryRefused("The SQL has a quote or comment that is not closed.") from None
+    statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
+    if len(statements) != 1:
+        raise QueryRefused(f"Send one SELECT statement at a time, not {len(statements)}.")
+    return statements[0]
+
+
+def too_deep() -> TooLarge:
+    return TooLarge("The SQL is nested or chained too deeply.", "Simplify it.")
+
+
+def _check_size(tokens: list[Token]) -> None:
+    if len(tokens) > limits.SQL_TOKENS:
+        raise TooLarge(f"The SQL has over {limits.SQL_TOKENS:,} words and symbols.")
+    depths = accumulate(_NESTING.get(token.token_type, 0) for token in tokens)
+    if max(depths, default=0) > limits.SQL_NESTING:
+        raise TooLarge(f"The SQL nests parentheses over {limits.SQL_NESTING} deep.")
+
+
+def table_names(sql: str) -> set[str]:
+    """The tables that a query reads."""
+    syntax = parse(sql)
+    named = {name_of(table.this) for table in syntax.find_all(exp.Table) if table.name}
+    return named - {name_of(cte.args["alias"].this) for cte in syntax.find_all(exp.CTE)}
+
+
+def shown(node: Node) -> str:
+    sql = node.sql(dialect=_DIALECT, comments=False)
+    return sql if len(sql) <= 70 else sql[:67] + "..."
+
+
+def unsupported(node: Node, way_out: str = "The SQL reference lists what is.") -> QueryRefused:
+    return QueryRefused(f"`{shown(node)}` is not supported.", way_out)
+
+
+def allow_only(node: Node, *understood: str) -> None:
+    """Refuse a clause that the binder would otherwise pass over in silence."""
+    for name, value in node.args.items():
+        if value and name not in understood:
+            clause = value[0] if isinstance(value, list) else value
+            raise unsupported(clause if isinstance(clause, Node) else node)
+
+
+def name_of(identifier: Node) -> str:
+    return identifier.name if identifier.args.get("quoted") else identifier.name.lower()
+
+
+def unwrap(node: Node) -> Node:
+    while isinstance(node, exp.Paren):
+        node = node.this
+    return node
+
+
+def call_of(node: Node) -> tuple[str, list[Node]] | None:
+    """The name and arguments, if this is a plain function call."""
+    if isinstance(node, exp.Dot) and node.this.name.lower() == "pg_catalog":
+        node = node.expression
+    return (node.name.lower(), node.expressions) if isinstance(node, exp.Anonymous) else None

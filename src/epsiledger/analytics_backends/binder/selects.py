@@ -1,0 +1,192 @@
+"""Bind one SELECT, clause by clause in the order that SQL evaluates them."""
+
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from epsiledger.analytics_backends.algebra.expressions import Column, Expr, Literal, Type
+from epsiledger.analytics_backends.algebra.relations import (
+    Aggregate,
+    Limit,
+    Query,
+    SortKey,
+    filtered,
+)
+from epsiledger.analytics_backends.binder.block import Block
+from epsiledger.analytics_backends.binder.expressions import (
+    bind_condition,
+    bind_expression,
+    operands,
+)
+from epsiledger.analytics_backends.binder.grouping import bind_grouping, find_aggregates
+from epsiledger.analytics_backends.binder.parse import Node, allow_only, call_of, name_of, unwrap
+from epsiledger.analytics_backends.binder.scope import Scope
+from epsiledger.analytics_backends.binder.subqueries import filter_by_subquery
+from epsiledger.analytics_backends.binder.tables import bind_from
+from epsiledger.analytics_backends.functions.casts import cast
+from epsiledger.analytics_backends.functions.primitives import all_of
+from epsiledger.errors import QueryRefused
+
+_CLAUSES = ("with_", "expressions", "distinct", "from_", "joins", "where", "group", "having")
+_LONGEST = 2**60
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    source: Node | Column
+
+    def bind(self, block: Block) -> Expr:
+        return self.source if isinstance(self.source, Column) else block.bind(self.source)
+
+
+def bind_select(select: Node, scope: Scope) -> Query:
+    allow_only(select, *_CLAUSES, "windows", "order", "limit", "offset")
+    source = bind_from(select, scope)
+    block = Block(source.relation, scope.inner(source.names), bind_expression)
+    _filter(select.args.get("where"), block)
+
+    outputs = [output for node in select.expressions for output in _outputs(node, block.scope)]
+    if not outputs:
+        raise QueryRefused("The query selects nothing.")
+    later = [*select.expressions, *(select.args.get("windows") or ())]
+    later += [select.args[name] for name in ("having", "order") if select.args.get(name)]
+    calls = list(find_aggregates(later))
+    is_grouped = bool(calls or select.args.get("group") or select.args.get("having"))
+    if is_grouped:
+        bind_grouping(block, select.args.get("group"), calls, lambda n: _key(n, outputs, block))
+        _filter(select.args.get("having"), block)
+
+    block.windows = {name_of(window.this): window for window in select.args.get("windows") or ()}
+    held = tuple((output.name, block.hold(output.bind(block))) for output in outputs)
+    order = bind_order(select, held, block)
+    if not order and not is_grouped and not select.args.get("distinct"):
+        order = source.order
+    return limited(select, _distinct(select, Query(block.relation, held, order), block), block)
+
+
+def _filter(clause: Node | None, block: Block) -> None:
+    """Plain terms go first, straight onto the joins that they may belong to."""
+    terms = list(operands(clause.this, exp.And)) if clause else []
+    plain = [term for term in terms if not term.find(exp.Query)]
+    condition = block.lift(all_of([bind_condition(term, block) for term in plain]))
+    block.relation = filtered(block.relation, condition)
+    for term in terms:
+        if term.find(exp.Query) and not filter_by_subquery(term, block):
+            condition = block.lift(bind_condition(term, block))
+            block.relation = filtered(block.relation, condition)
+
+
+def _outputs(node: Node, scope: Scope) -> list[Output]:
+    if isinstance(node, exp.Alias):
+        return [Output(name_of(node.args["alias"]), node.this)]
+    if not isinstance(node, exp.Star) and not (isinstance(node, exp.Column) and node.is_star):
+        return [Output(_default_name(node, scope), node)]
+    table = name_of(node.args["table"]) if node.args.get("table") else None
+    allow_only(node.this if table else node)
+    if table and not scope.visible(table):
+        raise QueryRefused(f"There is no table `{table}` in the FROM clause.")
+    return [Output(name.name, name.column) for name in scope.visible(table)]
+
+
+def _default_name(node: Node, scope: Scope) -> str:
+    """The name that PostgreSQL gives a column without an alias."""
+    node = unwrap(node)
+    if called := call_of(node):
+        return called[0]
+    if isinstance(node, exp.Column):
+        table = name_of(node.args["table"]) if node.table else None
+        found = scope.find(name_of(node.this), table)
+        return found.name if found else name_of(node.this)
+    if isinstance(node, exp.Cast | exp.Window | exp.Filter | exp.WithinGroup):
+        return _default_name(node.this, scope)
+    if isinstance(node, exp.Subquery) and node.selects:
+        first = node.selects[0]
+        return first.alias.lower() or _default_name(first, Scope(scope.statement))
+    is_named = isinstance(node, exp.Case | exp.Extract | exp.Substring | exp.Exists)
+    return node.key if is_named else "?column?"
+
+
+def _position(node: Node, count: int, clause: str) -> int | None:
+    if not (isinstance(node, exp.Literal) and node.is_int):
+        return None
+    if not 1 <= int(node.name[:9]) <= count:
+        raise QueryRefused(f"{clause} {node.name[:9]} is not in the select list.")
+    return int(node.name) - 1
+
+
+def _bare_name(node: Node) -> str | None:
+    is_bare = isinstance(node, exp.Column) and not node.table
+    return name_of(node.this) if is_bare else None
+
+
+def _key(node: Node, outputs: list[Output], block: Block) -> Expr:
+    """In GROUP BY, a bare name is an input's before it is an output's."""
+    if (position := _position(node, len(outputs), "GROUP BY")) is not None:
+        return outputs[position].bind(block)
+    name = _bare_name(node)
+    if name and not block.scope.find(name):
+        for output in outputs:
+            if output.name.lower() == name.lower():
+                return output.bind(block)
+    return block.bind(node)
+
+
+def _sorted_value(node: Node, outputs: tuple[tuple[str, Column], ...], block: Block) -> Expr:
+    """In ORDER BY, a bare name is an output's before it is an input's."""
+    node = unwrap(node)
+    if (position := _position(node, len(outputs), "ORDER BY")) is not None:
+        return outputs[position][1]
+    wanted = _bare_name(node) or ""
+    found = {column for name, column in outputs if name == wanted}
+    found = found or {column for name, column in outputs if name.lower() == wanted.lower()}
+    if len(found) > 1:
+        raise QueryRefused(f"ORDER BY `{wanted}` is ambiguous.", "Use the column's number.")
+    return found.pop() if found else block.bind(node)
+
+
+def bind_order(
+    node: Node, outputs: tuple[tuple[str, Column], ...], block: Block
+) -> tuple[SortKey, ...]:
+    ordering = node.args["order"].expressions if node.args.get("order") else ()
+    return tuple(
+        block.sort_key(each, _sorted_value(each.this, outputs, block)) for each in ordering
+    )
+
+
+def _distinct(select: Node, query: Query, block: Block) -> Query:
+    distinct = select.args.get("distinct")
+    if not distinct:
+        return query
+    if on := distinct.args.get("on"):
+        keys = tuple(
+            block.hold(_sorted_value(each, query.outputs, block)) for each in on.expressions
+        )
+        return replace(query, relation=Limit(block.relation, query.order, 1, partition=keys))
+    if not {key.column for key in query.order} <= set(query.columns):
+        raise QueryRefused("With DISTINCT, ORDER BY may use only what is selected.")
+    return replace(
+        query, relation=Aggregate(query.relation, tuple(dict.fromkeys(query.columns)), {})
+    )
+
+
+def limited(node: Node, query: Query, block: Block) -> Query:
+    limit, offset = node.args.get("limit"), node.args.get("offset")
+    count = None
+    if isinstance(limit, exp.Fetch):
+        allow_only(limit.args.get("limit_options") or exp.LimitOptions(), "rows")
+        count = _row_count(limit.args["count"], block) if limit.args.get("count") else 1
+    elif limit and limit.expression.name.upper() != "ALL":
+        allow_only(limit, "expression")
+        count = _row_count(limit.expression, block)
+    skipped = (_row_count(offset.expression, block) if offset else None) or 0
+    if count is None and not skipped:
+        return query
+    return replace(query, relation=Limit(query.relation, query.order, count, skipped))
+
+
+def _row_count(node: Node, block: Block) -> int | None:
+    count = cast(block.bind(node), Type.INTEGER)
+    if not isinstance(count, Literal) or (count.value or 0) < 0:
+        raise QueryRefused("LIMIT and OFFSET must be constants, and not negative.")
+    return None if count.value is None else int(min(count.value, _LONGEST))

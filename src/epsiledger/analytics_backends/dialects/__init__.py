@@ -1,0 +1,1 @@
+"""Algebra to SQL. Engines differ only in their templates."""

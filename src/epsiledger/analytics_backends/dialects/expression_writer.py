@@ -1,0 +1,65 @@
+"""Write expressions as SQL."""
+
+from epsiledger.analytics_backends.algebra.expressions import Call, Column, Expr, Literal
+from epsiledger.analytics_backends.dialects.dialect import Dialect
+
+# A heavier argument that a template repeats is computed once, or nesting would grow the SQL
+# exponentially.
+_HEAVIEST_REPEATED = 5
+
+
+class ExpressionWriter:
+    """Columns are numbered in the order written, so equal plans give equal text."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._names: dict[Column, str] = {}
+        self._count = 0
+
+    def fresh_name(self, prefix: str) -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def name(self, column: Column) -> str:
+        if column not in self._names:
+            self._names[column] = self.fresh_name("c")
+        return self._names[column]
+
+    def expression(self, expr: Expr) -> str:
+        if isinstance(expr, Column):
+            return self.name(expr)
+        if isinstance(expr, Literal):
+            return self.dialect.literal(expr.value, expr.type)
+        return self._call(expr)
+
+    def _call(self, call: Call) -> str:
+        args = [self.expression(arg) for arg in call.args]
+        match call.function:
+            case "and" | "or":
+                return "(" + f" {call.function.upper()} ".join(args) + ")"
+            case "coalesce" | "least" | "greatest":
+                return f"{call.function}({', '.join(args)})"
+            case "in":
+                return f"({args[0]} IN ({', '.join(args[1:])}))"
+            case "case":
+                arms = zip(args[:-1:2], args[1::2], strict=True)
+                whens = " ".join(f"WHEN {when} THEN {then}" for when, then in arms)
+                return f"CASE {whens} ELSE {args[-1]} END"
+        return self.primitive(call.function, args, [arg.weight for arg in call.args])
+
+    def primitive(self, function: str, args: list[str], weights: list[int]) -> str:
+        template = self.dialect.templates[function]
+        for step in (template,) if isinstance(template, str) else template:
+            args, weights = [self._fill(step, args, weights)], [sum(weights) + 1]
+        return args[0]
+
+    def _fill(self, template: str, args: list[str], weights: list[int]) -> str:
+        lets = {
+            position: self.fresh_name("v")
+            for position, weight in enumerate(weights)
+            if weight > _HEAVIEST_REPEATED and template.count(f"{{{position}}}") > 1
+        }
+        sql = template.format(*(lets.get(position, arg) for position, arg in enumerate(args)))
+        for position, name in lets.items():
+            sql = self.dialect.let.format(name=name, value=args[position], body=sql)
+        return sql

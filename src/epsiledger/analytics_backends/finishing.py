@@ -1,0 +1,57 @@
+"""Work out a query's answer from its noisy tables."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC
+from typing import Any
+
+from epsiledger.analytics_backends import local
+from epsiledger.analytics_backends.algebra.expressions import Column, Type
+from epsiledger.analytics_backends.planner.plan import Plan
+
+Rows = list[list[Any]]
+
+
+def finish(plan: Plan, tables: Sequence[local.NoisyTable]) -> tuple[Rows, Rows]:
+    """The rows and their intervals, as JSON can hold them."""
+    query = plan.finish
+    wanted = [*query.columns, *(end for ends in plan.spans.values() for end in ends)]
+    found = local.run(query.relation, wanted, tables, query.order)
+    if not found:
+        return [], []
+    values = {}
+    for column, held in zip(wanted, zip(*found, strict=True), strict=True):
+        show = _shown_as(column)
+        values[column] = [None if value is None else show(value) for value in held]
+    intervals = [
+        _intervals(values[column], *(values[end] for end in ends))
+        if (ends := plan.spans.get(column))
+        else [None] * len(found)
+        for column in query.columns
+    ]
+    rows = zip(*(values[column] for column in query.columns), strict=True)
+    return list(map(list, rows)), list(map(list, zip(*intervals, strict=True)))
+
+
+def _intervals(values: list[Any], lows: list[Any], highs: list[Any]) -> list[Any]:
+    triples = zip(values, lows, highs, strict=True)
+    return [None if None in triple else list(triple[1:]) for triple in triples]
+
+
+def _shown_as(column: Column) -> Callable[[Any], Any]:
+    match column.type:
+        case Type.NUMERIC if column.scale == 0:
+            return lambda value: int(value) if abs(value) < 2**53 else value
+        case Type.NUMERIC | Type.REAL:
+            return lambda value: value + 0.0
+        case Type.DATE | Type.TIMESTAMP:
+            return lambda value: value.isoformat()
+        case Type.TIMESTAMPTZ:
+            return lambda value: value.replace(tzinfo=UTC).isoformat()
+        case Type.INTERVAL:
+            return _duration
+    return lambda value: value
+
+
+def _duration(microseconds: float) -> str:
+    seconds = f"{abs(microseconds) / 1e6:.6f}".rstrip("0").rstrip(".")
+    return f"{'-' * (microseconds < 0)}PT{seconds}S"

@@ -1,0 +1,1 @@
+"""PostgreSQL's operators and functions, built from primitives that cannot fail."""

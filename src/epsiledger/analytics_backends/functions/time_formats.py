@@ -1,0 +1,100 @@
+"""to_char and to_timestamp, with PostgreSQL's format patterns."""
+
+import re
+from datetime import datetime
+
+from epsiledger.analytics_backends.algebra.expressions import Expr, Literal, Type, integer, text
+from epsiledger.analytics_backends.functions import texts, times
+from epsiledger.analytics_backends.functions.casts import cast, expect
+from epsiledger.analytics_backends.functions.numbers import arithmetic, whole
+from epsiledger.analytics_backends.functions.primitives import boolean, case, constant
+from epsiledger.errors import QueryRefused
+
+_NUMBERS = {  # field, width
+    "YYYY": ("year", 4),
+    "IYYY": ("isoyear", 4),
+    "HH24": ("hour", 2),
+    "DDD": ("doy", 3),
+    "MM": ("month", 2),
+    "DD": ("day", 2),
+    "MI": ("minute", 2),
+    "SS": ("second", 2),
+    "IW": ("week", 2),
+    "ID": ("isodow", 1),
+    "Q": ("quarter", 1),
+}
+_MONTHS = "January February March April May June July August September October November December"
+_DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+_NAMES = {  # field, names, width
+    "MONTH": ("month", _MONTHS, 9),
+    "MON": ("month", _MONTHS, 3),
+    "DAY": ("isodow", _DAYS, 9),
+    "DY": ("isodow", _DAYS, 3),
+}
+_PATTERNS = sorted([*_NUMBERS, *_NAMES, "YY", "D"], key=len, reverse=True)
+_TOKEN = re.compile(
+    rf'(?P<trim>FM)?(?P<pattern>{"|".join(_PATTERNS)})|"(?P<quoted>[^"]*)"|(?P<other>.)',
+    re.IGNORECASE | re.DOTALL,
+)
+_STRPTIME = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S"}
+_STRPTIME |= {"US": "%f", "MS": "%f", '"T"': "T", "%": "%%"}
+
+
+def to_char(moment: Expr, pattern: Expr) -> Expr:
+    moment = expect(moment, Type.TIMESTAMPTZ, "to_char")
+    tokens = _TOKEN.finditer(str(constant(pattern, "The format of to_char")))
+    return texts.joined(*[_piece(moment, token) for token in tokens] or [text("")])
+
+
+def _field(moment: Expr, field: str) -> Expr:
+    value = times.extract(text(field), moment)
+    return cast(whole("floor", value) if field == "second" else value, Type.INTEGER)
+
+
+def _piece(moment: Expr, token: re.Match[str]) -> Expr:
+    written = token["pattern"]
+    if not written:
+        if token["other"] and token["other"].isalpha() and token["other"] != "T":
+            raise QueryRefused(
+                f"to_char does not know the pattern at `{token.string[token.start() :][:8]}`.",
+                f"Use {', '.join(_PATTERNS)}, and put other letters in double quotes.",
+            )
+        return text(token["other"] or token["quoted"])
+    pattern = written.upper()
+    if pattern in _NAMES:
+        field, names, width = _NAMES[pattern]
+        styled = (
+            names.upper() if written.isupper() else names.lower() if written.islower() else names
+        )
+        padded = [name[:width].ljust(0 if token["trim"] else width) for name in styled.split()]
+        value = _field(moment, field)
+        return case(
+            [(boolean("eq", value, integer(at + 1)), text(name)) for at, name in enumerate(padded)]
+        )
+    if pattern == "D":
+        value, width = arithmetic("add", _field(moment, "dow"), integer(1)), 1
+    elif pattern == "YY":
+        value, width = arithmetic("mod", _field(moment, "year"), integer(100)), 2
+    else:
+        value, width = _field(moment, _NUMBERS[pattern][0]), _NUMBERS[pattern][1]
+    digits = cast(value, Type.TEXT)
+    return digits if token["trim"] else texts.pad("lpad", digits, integer(width), text("0"))
+
+
+def to_timestamp(value: Expr, pattern: Expr | None = None) -> Expr:
+    if pattern is None:
+        return times.from_epoch(value)
+    written = str(constant(value, "The text of to_timestamp or to_date"))
+    layout = str(constant(pattern, "The format of to_timestamp or to_date"))
+    strptime = re.sub("|".join(_STRPTIME), lambda found: _STRPTIME[found[0]], layout.upper())
+    try:
+        return Literal(datetime.strptime(written, strptime), Type.TIMESTAMPTZ)
+    except (ValueError, re.error):
+        raise QueryRefused(
+            f"{written[:60]!r} does not fit the format {layout[:60]!r}.",
+            "Formats may use YYYY, MM, DD, HH24, MI, SS, MS and US.",
+        ) from None
+
+
+def to_date(value: Expr, pattern: Expr) -> Expr:
+    return cast(to_timestamp(value, pattern), Type.DATE)

@@ -1,0 +1,23 @@
+"""Stated limits. None depends on private rows."""
+
+SQL_BYTES = 1_000_000
+SQL_TOKENS = 100_000
+SQL_NESTING = 40  # parentheses
+BINDING_STEPS = 50_000  # expressions and tables, with each use of a CTE counted again
+EXPRESSION_DEPTH = 120
+EXPRESSION_WEIGHT = 60_000
+RELATION_DEPTH = 150
+GROUPING_SETS = 32
+RELEASES = 32
+MEASURES = 64  # in one release
+
+PUBLIC_KEYS = 50_000  # for one group key; one with more is selected privately
+CELLS = 250_000  # rows of a release, and of an answer
+PUBLIC_TABLE_ROWS = 1_000_000
+ROWS_SENT_TO_SOURCE = 50_000
+JOINED_ROWS_A_PERSON = 1_000_000
+
+BUILT_TEXT_CHARACTERS = 2_000
+PATTERN_CHARACTERS = 500
+LOCAL_SECONDS = 20
+LOCAL_MEMORY = "2GB"

@@ -1,0 +1,1 @@
+"""Algebra to a private plan: which parts run in the source, and which on noisy values."""

@@ -1,0 +1,78 @@
+"""Label a table, and give each private row its person."""
+
+from dataclasses import replace
+
+from epsiledger.analytics_backends.algebra.domains import Domain
+from epsiledger.analytics_backends.algebra.expressions import Call, Column, Expr, Type, text
+from epsiledger.analytics_backends.algebra.relations import (
+    Extend,
+    Filter,
+    Join,
+    JoinKind,
+    Reduction,
+    Relation,
+    Scan,
+    Window,
+)
+from epsiledger.analytics_backends.functions.primitives import boolean, choice, is_known
+from epsiledger.analytics_backends.inference.facts import Facts
+from epsiledger.analytics_backends.planner.labelled import Labelled, Personal, Planning, Shared
+
+
+def label_scan(scan: Scan, planning: Planning) -> Labelled:
+    table = scan.table
+    declared: dict[Expr, Domain] = {column: read.domain for column, read in scan.reads.items()}
+    if table.copy:
+        return Shared(relation=scan, facts=Facts(declared, declared), rows=table.copy.rows)
+
+    relation, person = _with_person(scan, planning)
+    own_keys = (c for c in scan.columns if c.identifies == f"{table.name}.{c.label}".lower())
+    is_numbered = not table.policy.leaves_rows_out
+    facts = Facts(declared)
+    if not is_numbered:
+        for column in scan.columns:
+            facts = facts.given(is_known(column)) if column.identifies else facts
+    unique = {frozenset[Column]()} if table.policy.person_per_row else set()
+    return Personal(
+        relation=relation,
+        facts=facts,
+        rows=table.policy.rows_a_person,
+        unique=frozenset(unique | {frozenset([key]) for key in own_keys}),
+        person=person,
+        numbered=frozenset([table.name] * is_numbered),
+    )
+
+
+def _reading(scan: Scan, name: str) -> tuple[Scan, Column]:
+    wanted = scan.table.column(name)
+    column = next((c for c, read in scan.reads.items() if read is wanted), None) or wanted.fresh()
+    return replace(scan, reads={**scan.reads, column: wanted}), column
+
+
+def _with_person(scan: Scan, planning: Planning) -> tuple[Relation, Column]:
+    policy = scan.table.policy
+    if link := policy.person_through:
+        scan, foreign = _reading(scan, link.column)
+        parent, key = _reading(Scan(planning.catalog[link.table], {}), link.key)
+        owners, person = _with_person(parent, planning)
+        return Join(JoinKind.INNER, scan, owners, boolean("eq", foreign, key)), person
+
+    number = Column("person", Type.INTEGER)
+    if not policy.person:
+        return Window(scan, {number: Reduction("row_number")}), number
+    scan, person = _reading(scan, policy.person)
+    relation: Relation = Filter(scan, is_known(person))
+    if all(each.policy.rows_without_person == "left_out" for each in planning.catalog.values()):
+        return relation, person
+
+    # Ids and row numbers share one column, spelled alike in every table of the dataset.
+    spelled = _spelled("id ", person)
+    if policy.rows_without_person == "own_person":
+        relation = Window(scan, {number: Reduction("row_number")})
+        spelled = choice("coalesce", spelled, _spelled(f"row of {scan.table.name} ", number))
+    either = Column("person", Type.TEXT)
+    return Extend(relation, {either: spelled}), either
+
+
+def _spelled(prefix: str, column: Column) -> Expr:
+    return Call("concat", (text(prefix), Call("to_text", (column,), Type.TEXT)), Type.TEXT)

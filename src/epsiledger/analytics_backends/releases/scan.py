@@ -1,0 +1,235 @@
+"""The one SQL statement that reads a release from its source.
+
+    contributions  each row's person, cell, private keys and values
+    cells          each person's exact sums in each cell
+    people         each person's class: for each measure, their norm rounded up to 3 leading bits
+
+From these it returns only sums across people, in the sections that `Section` lists. All sums are
+of integers, so that neither the order of rows nor anyone else's rows can change a person's share.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from epsiledger.analytics_backends.algebra.expressions import Column, Expr, Literal, Type
+from epsiledger.analytics_backends.algebra.relations import Join, JoinKind, Relation, Row, Values
+from epsiledger.analytics_backends.dialects.writer import Writer
+from epsiledger.analytics_backends.functions.casts import cast
+from epsiledger.analytics_backends.functions.literals import EPOCH
+from epsiledger.analytics_backends.functions.primitives import all_of, boolean, choice
+from epsiledger.analytics_backends.releases.measures import Kind, Measure
+from epsiledger.analytics_backends.releases.release import Release
+from epsiledger.mechanisms.keys import WEIGHT_UNITS
+from epsiledger.mechanisms.noise import Mechanism
+from epsiledger.mechanisms.quantiles import Ladder
+
+# Keeps a norm that is exactly on a class's limit from being rounded into the next class.
+_NORM_TOLERANCE = 1 - 2.0**-30
+
+
+class Section(IntEnum):
+    """Each row starts with its section and an index, then a cell, private keys, limits and sums."""
+
+    SUMS = 0  # index: the tied measures; a quantile's two sums are a step and a count of rows
+    PEOPLE = 1  # index: the measure; one limit, and how many people have it
+    KEY_WEIGHTS = 2
+
+
+@dataclass(frozen=True)
+class ScanWriter:
+    release: Release
+    writer: Writer
+    mechanism: Mechanism
+    public_keys: Sequence[Sequence[Row]]  # the rows of each dimension
+    ladders: Mapping[Measure, Ladder]
+
+    @property
+    def width(self) -> int:
+        """How many limits, and how many sums, each row has."""
+        return max([2, *map(len, self.release.tied)])
+
+    @property
+    def _keys(self) -> list[str]:
+        return [f"k{at}" for at in range(len(self.release.keys.private))]
+
+    @property
+    def _groups(self) -> list[str]:
+        return ["cell"] * bool(self.public_keys) + self._keys
+
+    def _double(self, value: float) -> str:
+        return self.writer.dialect.literal(float(value), Type.REAL)
+
+    def _wide(self, sql: str) -> str:
+        return f"CAST({sql} AS {self.writer.dialect.wide_integer})"
+
+    def statement(self) -> str:
+        measures = self.release.measures
+        is_read_again = any(each.kind in (Kind.DISTINCT, Kind.QUANTILE) for each in measures)
+        sections = [self._sums(at, tied) for at, tied in enumerate(self.release.tied)]
+        sections += [
+            self._row(Section.PEOPLE, at, "people", limits=[f"e{at}"], sums=["count(*)"], keys=[])
+            for at, measure in enumerate(measures)
+            if self.release.chooses_bound(measure) and measure.kind is not Kind.DISTINCT
+        ]
+        if self.release.keys.private:
+            sections.append(self._key_weights())
+        return (
+            f"WITH contributions AS {'MATERIALIZED' * is_read_again} ({self._contributions()}), "
+            f"cells AS {'MATERIALIZED' * bool(self._groups)} ({self._cells()}), "
+            f"people AS MATERIALIZED ({self._people()}) " + " UNION ALL ".join(sections)
+        )
+
+    def _contributions(self) -> str:
+        relation, cell = self._with_cells()
+        write = self.writer.expression
+        source = self.writer.source(relation)
+        selected = [f"{write(self.release.person)} AS p", f"{cell} AS cell"]
+        selected += [f"{write(key)} AS k{at}" for at, key in enumerate(self.release.keys.private)]
+        selected += [f"{write(m.value)} AS m{at}" for at, m in enumerate(self.release.measures)]
+        return f"SELECT {', '.join(selected)} FROM {source}"
+
+    def _with_cells(self) -> tuple[Relation, str]:
+        """Number each row's public cell. Strays get theirs here, before anything is clipped, since
+        merging cells afterwards would lengthen a person's vector."""
+        relation, cell = self.release.rows, "0"
+        for dimension, rows in zip(self.release.keys.public, self.public_keys, strict=True):
+            listed = tuple(Column("key", key.type) for key in dimension.keys)
+            number = Column("number", Type.INTEGER)
+            numbered = Values((*listed, number), [(*row, at) for at, row in enumerate(rows)])
+            relation = Join(JoinKind.LEFT, relation, numbered, _matching(dimension.keys, listed))
+            stray = (None,) * len(listed)
+            found = self.writer.name(number)
+            place = f"coalesce({found}, {rows.index(stray)})" if stray in rows else found
+            cell = place if cell == "0" else f"({cell} * {len(rows)} + {place})"
+        return relation, cell
+
+    def _cells(self) -> str:
+        reducers = {
+            Kind.SUM: "coalesce(sum({}), 0)",
+            Kind.PEOPLE: "max({})",
+            Kind.DISTINCT: "count(DISTINCT {})",
+            Kind.QUANTILE: "count({})",
+        }
+        sums = [
+            f"{reducers[measure.kind].format(f'm{at}')} AS x{at}"
+            for at, measure in enumerate(self.release.measures)
+        ]
+        groups = ["p", *self._groups]
+        return (
+            f"SELECT {', '.join(groups + sums)} FROM contributions WHERE cell IS NOT NULL "
+            f"GROUP BY {', '.join(groups)}"
+        )
+
+    def _people(self) -> str:
+        numbered = list(enumerate(self.release.measures))
+        tolerance = self._double(_NORM_TOLERANCE)
+        norms = [f"{self._norm(f'x{at}', each)} * {tolerance} AS n{at}" for at, each in numbered]
+        if self._groups:
+            normed = (
+                f"SELECT {', '.join(['p', 'count(*) AS spread', *norms])} FROM cells GROUP BY p"
+            )
+        else:
+            normed = f"SELECT *, {', '.join(norms)} FROM cells"
+        steps = [
+            f"power({self._double(2)}, floor(ln(greatest(n{at}, 1)) / ln({self._double(2)})) - 2) "
+            f"AS s{at}"
+            for at, _ in numbered
+        ]
+        limits = []
+        for at, measure in numbered:
+            ceiling = self._double(self.release.grid(measure, self.mechanism).ceiling)
+            limits.append(
+                f"least(ceil(n{at} / s{at}) * s{at}, "
+                f"CASE WHEN n{at} <= {ceiling} THEN {ceiling} END) AS e{at}"
+            )
+        stepped = f"SELECT {', '.join(['*', *steps])} FROM ({normed}) AS normed"
+        return f"SELECT {', '.join(['*', *limits])} FROM ({stepped}) AS stepped"
+
+    def _norm(self, amount: str, measure: Measure) -> str:
+        if not self._groups:
+            return f"CAST(abs({amount}) AS DOUBLE PRECISION)"
+        if self.mechanism is Mechanism.LAPLACE:
+            return f"CAST(sum(abs({amount})) AS DOUBLE PRECISION)"
+        # Squares are rounded up to whole units that are coarse enough for 128 bits to hold them.
+        unit = self._double(4.0 ** max(measure.largest.bit_length() - 25, 0))
+        as_double = f"CAST({amount} AS DOUBLE PRECISION)"
+        square = self._wide(f"ceil({as_double} * {as_double} / {unit})")
+        return f"sqrt(CAST(sum({square}) AS DOUBLE PRECISION) * {unit})"
+
+    def _row(
+        self,
+        section: Section,
+        index: int,
+        source: str,
+        *,
+        limits: Sequence[str],
+        sums: Sequence[str],
+        keys: Sequence[str],
+        also_by: Sequence[str] = (),
+    ) -> str:
+        literal, spare = self.writer.dialect.literal, range(self.width)
+        private = zip(self._keys, self.release.keys.private, strict=True)
+        selected = [
+            f"{section:d}, {index}, {'cell' if 'cell' in keys else 0}",
+            *(name if name in keys else literal(None, key.type) for name, key in private),
+            *(limits[at] if at < len(limits) else self._double(0) for at in spare),
+            *(self._wide(sums[at] if at < len(sums) else "0") for at in spare),
+        ]
+        groups = ", ".join([*keys, *limits, *also_by])
+        return f"SELECT {', '.join(selected)} FROM {source} GROUP BY {groups}"
+
+    def _sums(self, index: int, tied: Sequence[Measure]) -> str:
+        places = [self.release.measures.index(measure) for measure in tied]
+        limits, groups, first = [f"e{at}" for at in places], self._groups, tied[0]
+        value, also_by = f"m{places[0]}", []
+        rows = f"contributions JOIN people USING (p) WHERE cell IS NOT NULL AND {value} IS NOT NULL"
+        if first.kind is Kind.QUANTILE:
+            step = self._step(value, self.ladders[first])
+            source = f"(SELECT *, {step} AS step FROM {rows}) AS stepped"
+            sums, also_by = ["step", "count(*)"], ["step"]
+        elif first.kind is Kind.DISTINCT:
+            lightest = ", ".join([*groups, f"min({limits[0]}) AS {limits[0]}"])
+            source = (
+                f"(SELECT {lightest} FROM {rows} GROUP BY {', '.join([*groups, value])}) AS held"
+            )
+            sums = ["count(*)"]
+        else:
+            source = "cells JOIN people USING (p)" if groups else "people"
+            sums = [f"sum(x{at})" for at in places]
+        return self._row(
+            Section.SUMS, index, source, limits=limits, sums=sums, keys=groups, also_by=also_by
+        )
+
+    def _step(self, value: str, ladder: Ladder) -> str:
+        growth, rate = self._double(ladder.growth), self._double(ladder.growth / ladder.finest)
+        return f"CAST(asinh({value} * {rate}) / {growth} AS BIGINT)"
+
+    def _key_weights(self) -> str:
+        keys = ", ".join(self._keys)
+        if self.public_keys:
+            held = f"(SELECT DISTINCT p, {keys} FROM cells) AS held"
+            source = f"(SELECT *, count(*) OVER (PARTITION BY p) AS spread FROM {held}) AS spreads"
+        else:
+            source = "cells JOIN people USING (p)"
+        spread = "spread" if self.mechanism is Mechanism.LAPLACE else "sqrt(spread)"
+        weight = f"sum(CAST(floor({self._double(WEIGHT_UNITS)} / {spread}) AS BIGINT))"
+        source += f" WHERE spread <= {self.release.most_keys_a_person}"
+        return self._row(Section.KEY_WEIGHTS, 0, source, limits=[], sums=[weight], keys=self._keys)
+
+
+def _matching(keys: Sequence[Column], listed: Sequence[Column]) -> Expr:
+    """Equalities that let NULL match NULL, in a form that every engine can hash."""
+    if len(keys) == 1:
+        return boolean("eq", keys[0], listed[0])
+    return all_of(
+        boolean("eq", *map(side, pair))
+        for pair in zip(keys, listed, strict=True)
+        for side in (_or_filler, lambda key: boolean("is_null", key))
+    )
+
+
+def _or_filler(key: Column) -> Expr:
+    is_time = key.type in (Type.DATE, Type.TIMESTAMP, Type.TIMESTAMPTZ)
+    filler = cast(EPOCH if is_time else Literal("0", Type.UNKNOWN), key.type)
+    return choice("coalesce", key, filler)

@@ -1,0 +1,163 @@
+"""Match a dataset's policy to its source, or say which table and column do not fit."""
+
+import weakref
+from dataclasses import replace
+
+from epsiledger.analytics_backends import limits, local
+from epsiledger.analytics_backends.algebra.catalog import Catalog, CatalogColumn, CatalogTable
+from epsiledger.analytics_backends.algebra.domains import Domain
+from epsiledger.analytics_backends.algebra.expressions import PERSON, Type
+from epsiledger.analytics_backends.algebra.relations import Limit, Scan
+from epsiledger.analytics_backends.dialects.writer import Writer
+from epsiledger.analytics_backends.functions.literals import MOST_DECIMALS
+from epsiledger.analytics_backends.sources.source import Source, StoredColumn, StoredTable
+from epsiledger.errors import SetupError, SourceUnavailable
+from epsiledger.policy.columns import Column, ColumnType
+from epsiledger.policy.datasets import Dataset, match_name
+
+_NUMBER_READERS = {
+    ColumnType.INTEGER: "read_integer_as_real",
+    ColumnType.NUMERIC: "read_decimal",
+    ColumnType.REAL: "read_real",
+}
+# By the declared type, then by the stored type.
+_READERS = {
+    ColumnType.BOOLEAN: {ColumnType.BOOLEAN: "read_boolean"},
+    ColumnType.INTEGER: {ColumnType.INTEGER: "read_integer"},
+    ColumnType.NUMERIC: _NUMBER_READERS,
+    ColumnType.REAL: _NUMBER_READERS,
+    ColumnType.TEXT: dict.fromkeys((ColumnType.TEXT, ColumnType.INTEGER), "read_text"),
+    ColumnType.DATE: {ColumnType.DATE: "read_date"},
+    ColumnType.TIMESTAMP: {
+        ColumnType.TIMESTAMP: "read_timestamp",
+        ColumnType.DATE: "read_date_as_timestamp",
+    },
+}
+
+
+def match_dataset(dataset: Dataset, source: Source) -> tuple[Catalog, set[str]]:
+    """The tables that analysts see, and where the private ones are stored."""
+    stored_names = source.table_names()
+    catalog, places = {}, set[str]()
+    for name, policy in dataset.tables.items():
+        if not (stored_name := match_name(name, stored_names)):
+            raise SetupError(
+                f"The source has no table `{name}`. It has: {', '.join(stored_names[:30])}."
+            )
+        stored = source.describe(stored_name)
+        table = CatalogTable(name, policy, stored.path, _columns(dataset, name, stored))
+        try:
+            catalog[name] = _with_copy(table, source) if policy.public else _tried(table, source)
+        except SourceUnavailable:
+            raise SetupError(
+                f"The columns of table `{name}` cannot be read. Check its grants."
+            ) from None
+        places |= frozenset() if policy.public else stored.places
+    _check_foreign_keys(catalog)
+    return catalog, places
+
+
+def _identifies(dataset: Dataset, table: str, column: str) -> str:
+    """A key is known by the name that it has in its own table."""
+    ids = dataset.identifying_columns(table)
+    owner, link = ids[column], dataset.tables[table].person_through
+    if owner is None:
+        return PERSON
+    key = link.key if link and link.column == column else column
+    if key.lower() == (dataset.tables[owner].person or "").lower():
+        return PERSON
+    return f"{owner}.{key}".lower()
+
+
+def _columns(dataset: Dataset, table: str, stored: StoredTable) -> dict[str, CatalogColumn]:
+    policy, ids = dataset.tables[table], dataset.identifying_columns(table)
+    by_name = {column.name: column for column in stored.columns}
+
+    def stored_as(name: str) -> str:
+        if not (found := match_name(name, by_name)):
+            raise SetupError(
+                f"Table `{table}` has no column `{name}` in the source. "
+                f"It has: {', '.join(list(by_name)[:50])}."
+            )
+        return found
+
+    listed = {stored_as(name): name for name in policy.columns}
+    id_names = {stored_as(name): name for name in ids}
+    columns = {}
+    for column in stored.columns:
+        name = listed.get(column.name) or id_names.get(column.name, column.name)
+        if column.name not in listed and column.name not in id_names and not policy.public:
+            continue
+        declared = policy.columns.get(name) or Column(type=column.type)
+        columns[name] = _column(table, name, declared, column)
+        if id_name := id_names.get(column.name):
+            _check_id(table, column, declared.type)
+            columns[name] = replace(columns[name], identifies=_identifies(dataset, table, id_name))
+    return columns
+
+
+def _column(table: str, name: str, declared: Column, stored: StoredColumn) -> CatalogColumn:
+    reader = _READERS[declared.type].get(stored.type)
+    if reader is None:
+        raise SetupError(
+            f"Table `{table}`, column `{name}` is {declared.type} in the policy, but "
+            f"{stored.engine_type} in the source. Declare it as {stored.type}."
+        )
+    if stored.is_wide:
+        wide = {"read_integer": "read_wide_integer", "read_integer_as_real": "read_decimal"}
+        reader = wide.get(reader, reader)
+    scale = 0 if stored.type is ColumnType.INTEGER else stored.scale
+    is_scaled = declared.type is ColumnType.NUMERIC and 0 <= (scale or 0) <= MOST_DECIMALS
+    domain = Domain.of(declared.values, True) if declared.values else Domain(*declared.bounds or ())
+    return CatalogColumn(
+        name, Type(declared.type), stored.name, reader, scale if is_scaled else None, domain
+    )
+
+
+def _check_id(table: str, stored: StoredColumn, declared: ColumnType) -> None:
+    if stored.has_loose_equality:
+        raise SetupError(
+            f"Table `{table}`, column `{stored.name}` ignores letter case or accents, so one "
+            "person could pass for several. Use a view that spells each id in one way."
+        )
+    if declared is ColumnType.BOOLEAN:
+        raise SetupError(f"Table `{table}`, column `{stored.name}` is a boolean, and not an id.")
+
+
+def _check_foreign_keys(catalog: Catalog) -> None:
+    for table in catalog.values():
+        if link := table.policy.person_through:
+            foreign, key = table.column(link.column), catalog[link.table].column(link.key)
+            if foreign.type is not key.type:
+                raise SetupError(
+                    f"Table `{table.name}`, column `{foreign.name}` is {foreign.type}, but the "
+                    f"key that it refers to in `{link.table}` is {key.type}."
+                )
+
+
+def _first_rows(table: CatalogTable, source: Source, count: int) -> list[tuple[object, ...]]:
+    scan = Scan(table, {column.fresh(): column for column in table.columns.values()})
+    with source.session() as session:
+        return session.fetch(Writer(session.dialect).select(Limit(scan, (), count), scan.columns))
+
+
+def _tried(table: CatalogTable, source: Source) -> CatalogTable:
+    _first_rows(table, source, 0)
+    return table
+
+
+def _with_copy(table: CatalogTable, source: Source) -> CatalogTable:
+    rows = _first_rows(table, source, limits.PUBLIC_TABLE_ROWS + 1)
+    if len(rows) > limits.PUBLIC_TABLE_ROWS:
+        raise SetupError(
+            f"The public table `{table.name}` has over {limits.PUBLIC_TABLE_ROWS:,} rows."
+        )
+    columns = {}
+    for at, (name, column) in enumerate(table.columns.items()):
+        seen = Domain.of(row[at] for row in rows)
+        is_few = len(seen.values or ()) <= limits.PUBLIC_KEYS // 50
+        columns[name] = replace(column, domain=seen if is_few else replace(seen, values=None))
+    copy = local.hold([column.type for column in columns.values()], rows)
+    held = replace(table, columns=columns, copy=copy)
+    weakref.finalize(held, local.drop, copy).atexit = False
+    return held

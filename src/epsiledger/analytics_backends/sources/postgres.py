@@ -1,0 +1,150 @@
+"""A PostgreSQL database. The work is pushed down to it, and only sums come back."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.types.numeric import IntLoader
+from psycopg_pool import ConnectionPool
+
+from epsiledger.analytics_backends.algebra.relations import Row
+from epsiledger.analytics_backends.dialects.postgres import POSTGRES
+from epsiledger.analytics_backends.sources.source import (
+    Session,
+    Source,
+    StoredColumn,
+    StoredTable,
+    unavailable,
+)
+from epsiledger.errors import SetupError
+from epsiledger.policy.columns import ColumnType
+
+_CONNECT_SECONDS = 5
+_SETTINGS = {
+    # What the generated SQL means
+    "TimeZone": "UTC",
+    "DateStyle": "ISO, YMD",
+    "standard_conforming_strings": "on",
+    "extra_float_digits": "3",
+    # How fast it runs: row counts of per-person sums are guessed too low, and JIT rarely pays.
+    "enable_nestloop": "off",
+    "jit": "off",
+    "work_mem": "128MB",
+}
+_TYPES = {
+    "bool": ColumnType.BOOLEAN,
+    **dict.fromkeys(("int2", "int4", "int8"), ColumnType.INTEGER),
+    "numeric": ColumnType.NUMERIC,
+    **dict.fromkeys(("float4", "float8"), ColumnType.REAL),
+    "date": ColumnType.DATE,
+    **dict.fromkeys(("timestamp", "timestamptz"), ColumnType.TIMESTAMP),
+}
+_TABLES = """
+    SELECT relname, nspname, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
+      AND nspname NOT IN ('pg_catalog', 'information_schema')
+      AND coalesce(nspname = %s, pg_table_is_visible(c.oid))
+    ORDER BY relname"""
+_COLUMNS = """
+    SELECT attname, base.typname,
+           information_schema._pg_numeric_scale(base.oid, modifier),
+           base.typname = 'citext' OR coalesce(NOT collisdeterministic, false)
+    FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
+    JOIN pg_type base ON base.oid = information_schema._pg_truetypid(a, t)
+    LEFT JOIN pg_collation ON pg_collation.oid = attcollation,
+    information_schema._pg_truetypmod(a, t) AS modifier
+    WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+
+
+class PostgresSource(Source):
+    def __init__(self, url: str, schema: str | None) -> None:
+        self._url, self._schema = url, schema
+        with self._catalog() as connection:
+            # In any other encoding, one row's text could fail to convert, and show by that.
+            if connection.info.parameter_status("server_encoding") != "UTF8":
+                raise SetupError("The PostgreSQL source must be encoded in UTF8.")
+        self._pool = ConnectionPool(
+            url,
+            min_size=0,
+            max_size=16,
+            open=True,
+            kwargs={"connect_timeout": _CONNECT_SECONDS, "prepare_threshold": None},
+            configure=_configure,
+            check=ConnectionPool.check_connection,
+            reconnect_timeout=_CONNECT_SECONDS,
+        )
+
+    @contextmanager
+    def _catalog(self) -> Iterator[psycopg.Connection[Any]]:
+        try:
+            with psycopg.connect(self._url, connect_timeout=_CONNECT_SECONDS) as connection:
+                yield connection
+        except psycopg.Error as error:
+            raise SetupError(f"The PostgreSQL source cannot be read: {error}") from None
+
+    def table_names(self) -> list[str]:
+        with self._catalog() as connection:
+            return [row[0] for row in connection.execute(_TABLES, [self._schema])]
+
+    def describe(self, table: str) -> StoredTable:
+        with self._catalog() as connection:
+            tables = connection.execute(_TABLES, [self._schema]).fetchall()
+            _, schema, oid = next(row for row in tables if row[0] == table)
+            columns = tuple(_column(*row) for row in connection.execute(_COLUMNS, [oid]))
+            info = connection.info
+            hosts = {info.host, info.hostaddr or info.host}
+            places = {f"{host}:{info.port}/{info.dbname}/{schema}.{table}" for host in hosts}
+        return StoredTable((schema, table), columns, frozenset(places))
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        with ExitStack() as stack:
+            try:
+                connection = self._pool.getconn(timeout=self._patience())
+            except psycopg.Error:
+                raise unavailable() from None
+            stack.callback(self._pool.putconn, connection)
+            stack.callback(_end_transaction, connection)
+
+            def execute(sql: str) -> list[Row]:
+                return connection.execute(sql.encode()).fetchall()
+
+            yield Session(POSTGRES, execute, psycopg.Error)
+
+    def _patience(self) -> float:
+        """Wait for a turn if every connection is at work, but not for a server that is down."""
+        is_busy = self._pool.get_stats()["pool_size"] >= self._pool.max_size
+        return 60 if is_busy else _CONNECT_SECONDS
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _end_transaction(connection: psycopg.Connection[Any]) -> None:
+    try:
+        connection.rollback()
+    except psycopg.Error:
+        connection.close()
+
+
+def _configure(connection: psycopg.Connection[Any]) -> None:
+    connection.adapters.register_loader("numeric", IntLoader)  # only exact sums come as numeric
+    for name, value in {**_SETTINGS, "client_encoding": "UTF8"}.items():
+        connection.execute("SELECT set_config(%s, %s, false)", [name, value])
+    connection.commit()
+    connection.read_only = True
+    connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+
+
+def _column(name: str, kind: str, scale: int | None, loose: bool) -> StoredColumn:
+    matched = _TYPES.get(kind, ColumnType.TEXT)
+    is_whole = matched is ColumnType.NUMERIC and scale == 0
+    return StoredColumn(
+        name,
+        ColumnType.INTEGER if is_whole else matched,
+        kind,
+        scale if matched is ColumnType.NUMERIC else None,
+        is_wide=is_whole,
+        has_loose_equality=loose,
+    )

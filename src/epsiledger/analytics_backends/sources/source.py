@@ -1,0 +1,70 @@
+"""What every engine's adapter provides."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from epsiledger.analytics_backends.algebra.relations import Row
+from epsiledger.analytics_backends.dialects.dialect import Dialect
+from epsiledger.errors import SourceUnavailable
+from epsiledger.policy.columns import ColumnType
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StoredColumn:
+    name: str
+    type: ColumnType  # text stands for every type that has no better match
+    engine_type: str
+    scale: int | None = None  # of a numeric
+    is_wide: bool = False  # an integer that may not fit 64 bits
+    has_loose_equality: bool = False  # the engine takes some different texts for equal
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    path: tuple[str, ...]
+    columns: tuple[StoredColumn, ...]
+    places: frozenset[str]  # where it lives, so that the ledger knows it under another name
+
+
+@dataclass(frozen=True)
+class Session:
+    """A read-only view of a source, at one moment."""
+
+    dialect: Dialect
+    execute: Callable[[str], list[Row]]
+    errors: type[Exception]
+
+    def fetch(self, sql: str) -> list[Row]:
+        try:
+            return self.execute(sql)
+        except self.errors as error:
+            # An engine's message can quote a private row, so not even the log gets it.
+            log.error("The source failed with %s.", type(error).__name__)
+            raise unavailable() from None
+
+
+def unavailable() -> SourceUnavailable:
+    return SourceUnavailable(
+        "The data source cannot be read.",
+        "Try again later. With the same Idempotency-Key, a retry never pays twice.",
+    )
+
+
+class Source(ABC):
+    @abstractmethod
+    def table_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def describe(self, table: str) -> StoredTable: ...
+
+    @abstractmethod
+    def session(self) -> AbstractContextManager[Session]:
+        """Raises SourceUnavailable if the source cannot be reached."""
+
+    @abstractmethod
+    def close(self) -> None: ...
