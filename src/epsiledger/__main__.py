@@ -1,0 +1,3 @@
+from epsiledger.cli.main import main
+
+main()

@@ -1,0 +1,64 @@
+"""Call a gateway over HTTP."""
+
+import json
+import time
+import uuid
+from typing import Any
+
+import httpx
+
+Reply = dict[str, Any]
+
+_PAUSES = (0.2, 1.0)  # before each retry, in seconds
+
+
+class RequestFailed(Exception):
+    pass
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        if not token.strip() or not token.isascii():
+            raise RequestFailed("Set EPSILEDGER_TOKEN to a token from `epsiledger token USER`.")
+        self._url = url.rstrip("/")
+        self._headers = {
+            "Authorization": f"Bearer {token.strip()}",
+            "Content-Type": "application/json",
+        }
+
+    def query(self, request: Reply) -> Reply:
+        """The key makes it safe to ask again if the connection breaks after the charge."""
+        return self._call("POST", "/v1/query", request, {"Idempotency-Key": str(uuid.uuid4())})
+
+    def estimate(self, request: Reply) -> Reply:
+        return self._call("POST", "/v1/estimate", request)
+
+    def budget(self) -> Reply:
+        return self._call("GET", "/v1/budget")
+
+    def _call(
+        self, method: str, path: str, body: Reply | None = None, headers: Reply | None = None
+    ) -> Reply:
+        for pause in (*_PAUSES, None):
+            try:
+                response = httpx.request(
+                    method,
+                    self._url + path,
+                    content=json.dumps(body) if body else None,
+                    headers=self._headers | (headers or {}),
+                    timeout=httpx.Timeout(None, connect=10),
+                )
+                break
+            except (httpx.TransportError, httpx.InvalidURL) as error:
+                if pause is None:
+                    raise RequestFailed(
+                        f"No gateway answers at {self._url} ({error}). "
+                        "Start `epsiledger serve`, or set EPSILEDGER_URL."
+                    ) from None
+                time.sleep(pause)
+        if "json" not in response.headers.get("Content-Type", ""):
+            raise RequestFailed(f"{self._url} is not a gateway: it gave {response.status_code}.")
+        reply: Reply = response.json()
+        if response.is_error:
+            raise RequestFailed(f"{reply.get('code', response.status_code)}: {reply.get('detail')}")
+        return reply

@@ -1,0 +1,153 @@
+"""The commands. Those of the server import it when they run, so that `query` starts at once."""
+
+import logging
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from epsiledger.cli import printing
+from epsiledger.cli.client import Client, RequestFailed
+from epsiledger.errors import Problem, SetupError
+
+DEFAULT_PORT = 8470
+
+app = typer.Typer(
+    help="Differentially private SQL, charged to a durable ledger that refuses.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+audit = typer.Typer(help="Check the ledger.", no_args_is_help=True)
+app.add_typer(audit, name="audit")
+
+State = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The folder of a SQLite ledger. By default, ./.epsiledger."),
+]
+LedgerUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--ledger", metavar="URL", envvar="EPSILEDGER_LEDGER", help="A PostgreSQL ledger."
+    ),
+]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The HTTP port; 0 takes a free one.")]
+Url = Annotated[str, typer.Option(envvar="EPSILEDGER_URL", help="The gateway.")]
+Token = Annotated[str, typer.Option(envvar="EPSILEDGER_TOKEN", show_default=False, help="Yours.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the gateway's reply as it is.")]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+
+_DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
+
+
+class MechanismChoice(StrEnum):
+    AUTO = "auto"
+    LAPLACE = "laplace"
+    GAUSSIAN = "gaussian"
+
+
+@app.command()
+def demo(port: Port = 0) -> None:
+    """Make sample data, serve it, show answers, a replay and a refusal, and stay up."""
+    from epsiledger.cli.demo import run_demo
+
+    run_demo(port)
+
+
+@app.command()
+def init(
+    source: Annotated[str, typer.Argument(help="A CSV, Parquet or DuckDB file, folder or URL.")],
+    person: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column that says whose row it is.")
+    ] = None,
+    person_per_row: Annotated[
+        bool, typer.Option("--person-per-row", help="There is no id: protect each row.")
+    ] = False,
+    schema: Annotated[str | None, typer.Option(help="The source's schema.")] = None,
+) -> None:
+    """Print a draft policy, from the source's names and types alone."""
+    from epsiledger.cli.drafting import draft_policy
+
+    if bool(person) == person_per_row:
+        raise typer.BadParameter("give either --person COLUMN or --person-per-row")
+    print(draft_policy(source, schema, person), end="")
+
+
+@app.command()
+def serve(
+    policy: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The policy file.")],
+    state: State = None,
+    ledger: LedgerUrl = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = DEFAULT_PORT,
+) -> None:
+    """Apply the policy, and answer queries."""
+    from epsiledger.cli.serve import run_gateway
+
+    run_gateway(policy, state, ledger, host, port)
+
+
+@app.command()
+def token(user: str, state: State = None, ledger: LedgerUrl = None) -> None:
+    """Print a new token for a user of the policy."""
+    from epsiledger.cli.owner import new_token
+
+    print(new_token(user, state, ledger))
+
+
+@app.command()
+def refresh(dataset: str, state: State = None, ledger: LedgerUrl = None) -> None:
+    """Stop reusing a dataset's answers, because its data has changed."""
+    from epsiledger.cli.owner import refresh_now
+
+    refresh_now(dataset, state, ledger)
+
+
+@audit.command()
+def verify(state: State = None, ledger: LedgerUrl = None) -> None:
+    """Exit with 0 if the chain of entries and every balance agree."""
+    from epsiledger.cli.owner import verify_ledger
+
+    raise typer.Exit(0 if verify_ledger(state, ledger) else 1)
+
+
+@app.command()
+def query(
+    sql: Annotated[str, typer.Argument(help="One SELECT, or - to read it from standard input.")],
+    dataset: Annotated[str | None, typer.Option(help="If the tables fit several.")] = None,
+    epsilon: Annotated[float | None, typer.Option(help="The price. More buys less noise.")] = None,
+    delta: Annotated[float | None, typer.Option(help="The price's delta.")] = None,
+    mechanism: Annotated[MechanismChoice, typer.Option(help="The noise.")] = MechanismChoice.AUTO,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Pay, and reuse nothing.")] = False,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Only show the price.")] = False,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    url: Url = _DEFAULT_URL,
+    token: Token = "",
+) -> None:
+    """Answer SQL privately, with 95% intervals."""
+    request: dict[str, Any] = {"sql": sys.stdin.read() if sql == "-" else sql, "dataset": dataset}
+    request |= {"epsilon": epsilon, "delta": delta, "mechanism": mechanism, "fresh": fresh}
+    style = printing.chosen_style(as_json, as_csv)
+    if estimate:
+        printing.print_estimate(Client(url, token).estimate(request), style)
+    else:
+        printing.print_answer(Client(url, token).query(request), style)
+
+
+@app.command()
+def budget(
+    as_json: AsJson = False, as_csv: AsCsv = False, url: Url = _DEFAULT_URL, token: Token = ""
+) -> None:
+    """Show your accounts, and what is left in each."""
+    printing.print_accounts(Client(url, token).budget(), printing.chosen_style(as_json, as_csv))
+
+
+def main() -> None:
+    logging.basicConfig(format="%(levelname)s %(message)s", level=logging.WARNING)
+    try:
+        app(prog_name="epsiledger")
+    except (SetupError, Problem, RequestFailed, OSError) as error:
+        sys.exit(f"error: {error}")

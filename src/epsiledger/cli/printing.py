@@ -1,0 +1,134 @@
+"""Show a gateway's replies as a table, CSV or JSON."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from epsiledger.cli.client import Reply
+
+Style = Literal["table", "csv", "json"]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def chosen_style(as_json: bool, as_csv: bool) -> Style:
+    if as_json and as_csv:
+        raise typer.BadParameter("give --json or --csv, not both")
+    return "json" if as_json else "csv" if as_csv else "table"
+
+
+def print_answer(answer: Reply, style: Style = "table") -> None:
+    if style == "json":
+        return print(json.dumps(answer))
+    noisy = [any(row[at] for row in answer["intervals"]) for at in range(len(answer["columns"]))]
+    header: list[str] = []
+    for column, is_noisy in zip(answer["columns"], noisy, strict=True):
+        name = column["name"]
+        ends = [f"{name}_low", f"{name}_high"] if style == "csv" else ["95% interval"]
+        header += [name, *ends * is_noisy]
+    rows = (
+        [cell for each in zip(row, intervals, noisy, strict=True) for cell in _cells(*each, style)]
+        for row, intervals in zip(answer["rows"], answer["intervals"], strict=True)
+    )
+    _print_rows(header, rows, style)
+    charge = answer["charge"]
+    paid = f"Charged {_price(charge)}." if charge else f"Free, as of {answer['as_of'][:19]} UTC."
+    return _print_remarks(f"{paid} {_left(answer['budget'])}", answer["notes"], style)
+
+
+def print_estimate(estimate: Reply, style: Style) -> None:
+    if style == "json":
+        return print(json.dumps(estimate))
+    fields = ["aggregate", "measure", "deviation_for_one_row", "deviation_at_most"]
+    _print_rows(fields, ([each[name] for name in fields] for each in estimate["noise"]), style)
+    price = "This would be free."
+    if not estimate["free"]:
+        price = (
+            f"This would cost {_price(estimate)}: {estimate['share_of_budget']:.2%} of the budget."
+        )
+    return _print_remarks(f"{price} {_left(estimate['budget'])}", estimate["notes"], style)
+
+
+def print_accounts(reply: Reply, style: Style) -> None:
+    if style == "json":
+        return print(json.dumps(reply))
+    fields = ["dataset", "account", "epsilon_limit", "epsilon_spent", "queries_left", "renews_at"]
+    rows = (
+        ["" if account[name] is None else account[name] for name in fields]
+        for account in reply["accounts"]
+    )
+    return _print_rows(fields, rows, style)
+
+
+def _price(charge: Reply) -> str:
+    return f"epsilon {charge['epsilon']:g}, delta {charge['delta']:g} ({charge['mechanism']})"
+
+
+def _left(budget: Reply) -> str:
+    return (
+        f"The account of {budget['account']} is at {budget['epsilon_spent']:.3g} of "
+        f"{budget['epsilon_limit']:g}, with room for {budget['queries_left']:,} such queries."
+    )
+
+
+def _cells(value: Any, interval: list[Any] | None, is_noisy: bool, style: Style) -> list[Any]:
+    if not is_noisy:
+        return [value]
+    if style == "csv":
+        return [value, *(interval or (None, None))]
+    if interval is None:
+        return [value, ""]
+    if isinstance(value, float) and (width := interval[1] - interval[0]) > 0:
+        places = min(max(2 - math.floor(math.log10(width)), 0), 12)  # the rest is noise
+        value, *interval = (f"{each:,.{places}f}" for each in (value, *interval))
+    elif isinstance(value, int):
+        value, *interval = (f"{each:,}" for each in (value, *interval))
+    return [value, Text(f"{interval[0]} to {interval[1]}", "dim")]
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _for_table(value: Any) -> Text:
+    if isinstance(value, Text):
+        return value
+    if value is None:
+        return Text("NULL", "dim")
+    if isinstance(value, bool):
+        return Text(str(value).lower())
+    return Text(f"{value:.10g}" if isinstance(value, float) else _printable(str(value)))
+
+
+def _for_spreadsheet(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def _print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], style: Style) -> None:
+    if style == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows(map(_for_spreadsheet, row) for row in (header, *rows))
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name in header:
+        table.add_column(_for_table(name), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_for_table, row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def _print_remarks(cost: str, notes: Sequence[str], style: Style) -> None:
+    console = Console(stderr=style == "csv", soft_wrap=True)
+    console.print()
+    for note in notes:
+        console.print(Text(f"Note: {_printable(note)}", "dim"))
+    console.print(Text(_printable(cost)))

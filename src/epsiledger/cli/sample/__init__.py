@@ -1,0 +1,1 @@
+"""A synthetic clinic, for the demo, the tests and the benchmarks. Nobody in it is real."""

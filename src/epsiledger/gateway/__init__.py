@@ -1,0 +1,1 @@
+"""The release path, and the doors that lead to it."""

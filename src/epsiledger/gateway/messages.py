@@ -1,0 +1,128 @@
+"""What callers send and receive."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+
+
+class QueryRequest(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        json_schema_extra={"examples": [{"sql": "SELECT region, COUNT(*) FROM visits GROUP BY 1"}]},
+    )
+
+    sql: str = Field(min_length=1, description="One SELECT in PostgreSQL's dialect, under 1 MB.")
+    dataset: str | None = Field(
+        default=None, max_length=200, description="Needed if the tables fit several of yours."
+    )
+    epsilon: Number | None = Field(
+        default=None, gt=0, description="The price of the whole answer. The policy sets a default."
+    )
+    delta: Number | None = Field(
+        default=None, ge=0, lt=1, description="By default, a ten-thousandth of the population's."
+    )
+    mechanism: Literal["auto", "laplace", "gaussian"] = "auto"
+    fresh: bool = Field(default=False, description="Pay in full, and use no earlier answer.")
+
+
+class AnswerColumn(BaseModel):
+    name: str
+    type: str
+
+
+class Charge(BaseModel):
+    id: str
+    epsilon: float
+    delta: float
+    mechanism: str
+
+
+class BudgetLeft(BaseModel):
+    """An account. The limit is the guarantee; `epsilon_spent` only shows progress towards it."""
+
+    account: str
+    epsilon_limit: float
+    epsilon_spent: float
+    queries_left: int = Field(description="At this query's price, or else the dataset's default.")
+    renews_at: datetime | None
+
+
+class Answer(BaseModel):
+    columns: list[AnswerColumn]
+    rows: list[list[Any]]
+    intervals: list[list[Any]] = Field(
+        description="Shaped like `rows`: 95% bounds, or null for a key or where there are none."
+    )
+    charge: Charge | None = Field(description="Null when the answer was free.")
+    notes: list[str]
+    as_of: datetime = Field(description="When the rows were read.")
+    budget: BudgetLeft = Field(description="The caller's tightest account.")
+
+
+class ExpectedNoise(BaseModel):
+    """The noise's standard deviation grows with the clipping bound, which is chosen when paying."""
+
+    aggregate: str
+    measure: str = Field(description="What is noised: `count`, `sum`, or a quantile's `rank`.")
+    deviation_for_one_row: float = Field(description="If the bound is one row of the largest size.")
+    deviation_at_most: float = Field(description="If the bound is the policy's ceiling.")
+
+
+class Estimate(BaseModel):
+    columns: list[AnswerColumn]
+    free: bool = Field(description="True if it is public, or an earlier answer would be reused.")
+    epsilon: float
+    delta: float
+    mechanism: str | None
+    share_of_budget: float = Field(description="Of the caller's tightest account, from 0 to 1.")
+    affordable: bool
+    noise: list[ExpectedNoise]
+    notes: list[str]
+    budget: BudgetLeft
+
+
+class DatasetAccount(BudgetLeft):
+    dataset: str
+    population: str
+    delta_limit: float
+    composition: str
+
+
+class Accounts(BaseModel):
+    accounts: list[DatasetAccount]
+
+
+class EntryView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: str
+    sequence: int
+    created_at: datetime
+    user: str
+    team: str | None
+    dataset: str
+    population: str
+    query: str
+    epsilon: float
+    delta: float
+    mechanism: str
+    selects_keys: bool
+    policy_version: int
+    previous_hash: str
+    hash: str
+
+
+class EntryPage(BaseModel):
+    entries: list[EntryView]
+    next: str | None = Field(description="Pass it as `after` for the next page.")
+
+
+class ProblemDetails(BaseModel):
+    code: str
+    status: int
+    title: str
+    detail: str = Field(description="The cause, and the way out.")
