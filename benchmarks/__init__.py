@@ -1,0 +1,1 @@
+"""Benchmarks. `make bench B=NAME` runs the module of that name."""
