@@ -1,0 +1,1 @@
+"""Run translated statements where they can do no harm."""

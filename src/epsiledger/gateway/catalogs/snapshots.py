@@ -1,0 +1,115 @@
+"""One user's catalogs of one edition, with what is costly to make again.
+
+BI tools open a connection for each chart, and begin each with the same statements.
+"""
+
+import hashlib
+import json
+import pickle
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+from epsiledger.gateway.catalogs.builtin.relations import SCHEMAS, Relation
+from epsiledger.gateway.catalogs.builtin.types import NAMED_OIDS
+from epsiledger.gateway.catalogs.information_schema import INFORMATION_SCHEMA
+from epsiledger.gateway.catalogs.pg_catalog import ARRAY_FUNCTIONS, PG_CATALOG, comments
+from epsiledger.gateway.catalogs.published import Published, publish
+from epsiledger.gateway.catalogs.sandbox import pool
+from epsiledger.gateway.catalogs.sandbox.server_functions import Directory
+from epsiledger.gateway.catalogs.sandbox.worker import Job, Row
+from epsiledger.gateway.catalogs.translation.queries import Translation, translate_statement
+from epsiledger.gateway.gateway import Caller, Gateway
+
+Kept = TypeVar("Kept")
+
+_SNAPSHOTS_KEPT = 64
+_STATEMENTS_KEPT = 64
+_LARGEST_KEPT = 50_000  # characters of SQL, or bytes of rows
+_BLANKS: dict[str, Any] = {"bool": False, "char": ""}
+_BLANKS |= dict.fromkeys(("int2", "int4", "oid", "xid", *NAMED_OIDS), 0)
+
+
+class _Recent(Generic[Kept]):
+    def __init__(self, most: int, is_worth_keeping: Callable[[Kept], bool] = bool) -> None:
+        self._most, self._is_worth_keeping = most, is_worth_keeping
+        self._kept: OrderedDict[Hashable, Kept] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        with self._lock:
+            if key in self._kept:
+                self._kept.move_to_end(key)
+                return self._kept[key]
+        made = make()
+        if self._is_worth_keeping(made):
+            with self._lock:
+                self._kept[key] = made
+                if len(self._kept) > self._most:
+                    self._kept.popitem(last=False)
+        return made
+
+
+def column_json(rows: Iterable[Mapping[str, Any]], relation: Relation, column: str) -> str:
+    blank = _BLANKS.get(relation.columns[column]) if relation.schema == "pg_catalog" else None
+    return json.dumps([row.get(column, blank) for row in rows], default=str)
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+class Snapshot:
+    def __init__(self, published: Published) -> None:
+        self._published = published
+        self._columns: dict[tuple[Relation, str], str] = {}
+        self._translations = _Recent[Translation](
+            _STATEMENTS_KEPT, lambda made: len(made.sql) <= _LARGEST_KEPT
+        )
+        self._replies = _Recent[bytes](_STATEMENTS_KEPT, lambda made: len(made) <= _LARGEST_KEPT)
+        self._paths: dict[str, dict[int, tuple[str, ...]]] = {
+            "regclass": {each.oid: (each.schema, each.name) for each in published.relations},
+            "regnamespace": {oid: (name,) for name, oid in SCHEMAS.items()},
+            "regrole": {oid: (name,) for oid, name in published.roles.items()},
+            "regproc": {oid: ("pg_catalog", name) for oid, name in ARRAY_FUNCTIONS.items()},
+        }
+        self._comments = {
+            (relation.oid, number): comment
+            for relation in published.relations
+            for number, comment in comments(relation)
+        }
+
+    def directory(self, settings: Mapping[str, str]) -> Directory:
+        return Directory(self._paths, self._comments, settings)
+
+    def translate(self, sql: str, parameter_types: Sequence[str]) -> Translation:
+        key = _digest(sql.encode(errors="surrogatepass")), *parameter_types
+        return self._translations.get(key, lambda: translate_statement(sql, parameter_types))
+
+    def column(self, relation: Relation, name: str) -> str:
+        if (relation, name) not in self._columns:
+            fill = (PG_CATALOG | INFORMATION_SCHEMA).get(relation.name)
+            rows = list(fill(self._published)) if fill else []
+            self._columns |= {
+                (relation, each): column_json(rows, relation, each) for each in relation.columns
+            }
+        return self._columns[relation, name]
+
+    def run(self, job: Job) -> list[Row]:
+        """A job holds all that its rows depend on, so a kept reply is never stale."""
+        request = pickle.dumps(job)
+        return pool.rows_of(self._replies.get(_digest(request), lambda: pool.ask(request)))
+
+
+_snapshots: WeakKeyDictionary[Gateway, _Recent[Snapshot]] = WeakKeyDictionary()
+
+
+def snapshot_for(gateway: Gateway, caller: Caller, dataset: str) -> Snapshot:
+    edition = gateway.edition(caller, caller.dataset_for("", dataset))
+    granted = caller.stored.policy.datasets_of(caller.name)
+    return _snapshots.setdefault(gateway, _Recent(_SNAPSHOTS_KEPT)).get(
+        (caller.name, edition.identity, *granted),
+        lambda: Snapshot(publish(caller.name, dataset, granted, edition.catalog)),
+    )

@@ -1,0 +1,87 @@
+"""Typed pieces of DuckDB SQL, and the names that stand for them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from epsiledger.analytics_backends.binder.parse import Node, too_deep
+from epsiledger.errors import QueryRefused
+from epsiledger.gateway.catalogs.builtin.relations import Relation
+
+_LONGEST_SQL = 2_000_000  # some functions repeat an argument, so nesting them multiplies it
+
+
+@dataclass(frozen=True)
+class Value:
+    sql: str
+    type: str
+    parameter: int | None = None  # its index, if it is a parameter whose type is still open
+
+    def __post_init__(self) -> None:
+        if len(self.sql) > _LONGEST_SQL:
+            raise too_deep()
+
+
+@dataclass(frozen=True)
+class Query:
+    """Its SQL calls the columns c0, c1 and so on."""
+
+    sql: str
+    names: Sequence[str]
+    types: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Field:
+    table: str | None
+    name: str
+    value: Value
+    relation: Relation | None = None
+    source: str = ""  # the relation's own name for the column
+    is_merged: bool = False  # by USING: only its table's name reaches it
+
+
+class Statement:
+    def __init__(
+        self, parameter_types: Sequence[str], translate_query: Callable[[Node, "Scope"], Query]
+    ) -> None:
+        self.parameter_types = list(parameter_types)
+        self.translate_query = translate_query
+        self.reads: defaultdict[Relation, set[str]] = defaultdict(set)
+        self._numbers = count()
+
+    def new_name(self) -> str:
+        return f"t{next(self._numbers)}"
+
+    def read(self, found: Field) -> Value:
+        if found.relation:
+            self.reads[found.relation].add(found.source)
+        return found.value
+
+
+@dataclass(frozen=True)
+class Scope:
+    statement: Statement
+    fields: Sequence[Field] = ()
+    outer: "Scope | None" = None
+    ctes: Mapping[str, Query] = field(default_factory=dict)
+
+    def inner(self, fields: Sequence[Field]) -> "Scope":
+        return replace(self, fields=fields, outer=self)
+
+    def of_table(self, table: str | None) -> list[Field]:
+        return [
+            each for each in self.fields if (each.table == table if table else not each.is_merged)
+        ]
+
+    def resolve(self, table: str | None, name: str) -> Value:
+        found = [each for each in self.of_table(table) if each.name == name]
+        if len(found) == 1:
+            return self.statement.read(found[0])
+        written = f"{table}.{name}" if table else name
+        if found:
+            raise QueryRefused(f"The column `{written[:80]}` is ambiguous.", "Name its table.")
+        if self.outer is None:
+            raise QueryRefused(f"There is no column `{written[:80]}`.")
+        return self.outer.resolve(table, name)
