@@ -34,7 +34,7 @@ def _tables(published: Published) -> Rows:
 
 
 def _views(published: Published) -> Rows:
-    cannot = {name: "NO" for name in ("is_updatable", "is_insertable_into")}
+    cannot = dict.fromkeys(("is_updatable", "is_insertable_into"), "NO")
     for relation in published.relations:
         if relation.kind == "v":
             yield _path(published, relation) | cannot | {"check_option": "NONE"}

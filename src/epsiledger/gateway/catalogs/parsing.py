@@ -12,11 +12,25 @@ from sqlglot.tokenizer_core import Token, TokenType
 from epsiledger.analytics_backends import limits
 from epsiledger.analytics_backends.binder.parse import Node, too_deep
 from epsiledger.errors import QueryRefused, TooLarge
+from epsiledger.gateway.catalogs.builtin.texts import KEYWORDS
 
-_DIALECT = Postgres()
 _NESTING = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1}
 _NESTING |= {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1}
 _PLAIN_WORDS = (TokenType.OBJECT_IDENTIFIER, TokenType.UNNEST)
+
+
+class CatalogDialect(Postgres):
+    """As key words, `oid` could not begin `oid[]`, and `unnest` would have a syntax of its own."""
+
+    class Tokenizer(Postgres.Tokenizer):
+        KEYWORDS = {  # noqa: RUF012
+            word: kind
+            for word, kind in Postgres.Tokenizer.KEYWORDS.items()
+            if kind not in _PLAIN_WORDS
+        }
+
+
+_DIALECT = CatalogDialect()
 
 
 class _Parser(PostgresParser):
@@ -67,7 +81,11 @@ def _plainly(tokens: list[Token]) -> Iterator[Token]:
             dropped |= {at, at + 1, words.index(")", at)}
         elif token.token_type is TokenType.COLLATE:  # all text here sorts by code point
             dropped |= set(range(at, at + (4 if words[at + 2] == "." else 2)))
-        elif token.token_type in _PLAIN_WORDS:
-            token.token_type = TokenType.VAR
+        elif (
+            words[at - 1] == "as"
+            and KEYWORDS.get(words[at]) == "R"
+            and token.token_type is not TokenType.IDENTIFIER
+        ):
+            token.token_type = TokenType.VAR  # after AS, even `select` is a name
         if at not in dropped:
             yield token

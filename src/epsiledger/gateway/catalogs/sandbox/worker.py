@@ -94,10 +94,10 @@ def _load(database: duckdb.DuckDBPyConnection, job: Job, refusals: list[Problem]
         database.execute(f"CREATE TABLE {table} AS SELECT {', '.join(reads)}", arrays)
     for name, (function, signature) in functions(job.directory).items():
         if name in job.sql:
-            *takes, gives = map(database.sqltype, signature.split())
+            kinds: list[Any] = [database.sqltype(kind) for kind in signature.split()]
             call = _noting(refusals, function)
             database.create_function(
-                name, call, takes, gives, null_handling=FunctionNullHandling.SPECIAL
+                name, call, kinds[:-1], kinds[-1], null_handling=FunctionNullHandling.SPECIAL
             )
 
 

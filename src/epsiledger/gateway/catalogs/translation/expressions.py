@@ -94,8 +94,8 @@ def _translate(node: Node, scope: Scope) -> Value:
             left, right = _operands(node, scope)
             return Value(f"({settled(left, scope).sql} IS {right.sql})", "bool")
         case exp.Between() if not node.args.get("symmetric"):
-            parts = (node.this, node.args["low"], node.args["high"])
-            one, low, high = unified([translate(part, scope) for part in parts], scope)
+            ends = [translate(node.args[name], scope) for name in ("this", "low", "high")]
+            one, low, high = unified(ends, scope)
             return Value(f"({one.sql} BETWEEN {low.sql} AND {high.sql})", "bool")
         case exp.In():
             return _in(node, scope)

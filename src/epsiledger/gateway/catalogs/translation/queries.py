@@ -141,7 +141,7 @@ def _select(node: Node, scope: Scope) -> tuple[Query, Scope]:
 
 
 def _outputs(nodes: Sequence[Node], scope: Scope) -> tuple[list[str], list[Value]]:
-    names, values = [], []
+    names, values = list[str](), list[Value]()
     for node in nodes:
         if isinstance(star := node.this if isinstance(node, exp.Column) else node, exp.Star):
             allow_only(star)
@@ -162,7 +162,7 @@ def _outputs(nodes: Sequence[Node], scope: Scope) -> tuple[list[str], list[Value
 
 def _column_name(node: Node) -> str | None:
     if called := call_of(node):
-        return "position" if isinstance(node, exp.StrPosition) else called[0]
+        return {exp.StrPosition: "position", exp.Pow: None}.get(type(node), called[0])
     match node:
         case exp.Alias():
             return name_of(node.args["alias"])

@@ -16,7 +16,7 @@ _SERVER = {
     "current_database current_catalog() name": "$database",
     "current_user session_user current_role user() name": "$user",
     "current_schema() name": "'public'",
-    "current_schemas(bool) _name": "CASE WHEN {0} THEN ['pg_catalog', 'public'] ELSE ['public'] END",
+    "current_schemas(bool) _name": "if({0}, ['pg_catalog', 'public'], ['public'])",
     "pg_backend_pid() int4": "CAST($backend_pid AS BIGINT)",
     "pg_is_in_recovery() bool": "false",
     "pg_my_temp_schema() oid": "CAST(0 AS BIGINT)",
@@ -47,7 +47,7 @@ _SERVER = {
     "(any... text) bool": "server_allows({last})",
     "pg_has_role(any text) bool": "(CAST({0} AS VARCHAR) IN ($user, $user_oid))",
     "pg_has_role(any any text) bool": (
-        "(CAST({0} AS VARCHAR) IN ($user, $user_oid) AND CAST({1} AS VARCHAR) IN ($user, $user_oid))"
+        "list_has_all([$user, $user_oid], [CAST({0} AS VARCHAR), CAST({1} AS VARCHAR)])"
     ),
     # There are no defaults, indexes, constraints, triggers or sequences to describe.
     "pg_get_expr pg_get_indexdef pg_get_constraintdef pg_get_triggerdef pg_get_ruledef "

@@ -92,7 +92,7 @@ def _item(node: Node, before: Sequence[Field], scope: Scope) -> Item:
         return _stored(node, relation, scope)
     raise QueryRefused(
         f"`{f'{schema}.{name}'.lstrip('.')[:80]}` is not one of the catalogs.",
-        "information_schema.tables lists them. Query a dataset's tables in a statement of their own.",
+        "Query a dataset's tables and the catalogs in separate statements.",
     )
 
 
