@@ -15,7 +15,9 @@ from epsiledger.cli.printing import print_answer
 from epsiledger.cli.sample.clinic import write_clinic
 from epsiledger.cli.serve import load_policy
 from epsiledger.gateway.gateway import Gateway
-from epsiledger.gateway.serving import http_server, listen, url_of
+from epsiledger.gateway.serving import Doors, listen, url_of
+from epsiledger.gateway.wire.limits import ConnectionLimits
+from epsiledger.gateway.wire.server import WireServer
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.tokens import issue_token
 
@@ -37,7 +39,7 @@ _STEPS = (  # heading, user, SQL, epsilon
 console = Console(markup=False, highlight=False, soft_wrap=True)
 
 
-def run_demo(port: int) -> None:
+def run_demo(port: int, pg_port: int) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="epsiledger-demo-") as name,
@@ -50,13 +52,18 @@ def run_demo(port: int) -> None:
         policy = load_policy(write_clinic(folder))
         ledger = Ledger.in_folder(folder / "state")
         tokens = {user: issue_token(ledger, user) for user in policy.users}
-        with closing(Gateway(ledger, policy)) as gateway, listen("127.0.0.1", port) as listener:
-            server = http_server(gateway)
+        with (
+            closing(Gateway(ledger, policy)) as gateway,
+            listen("127.0.0.1", port) as listener,
+            listen("127.0.0.1", pg_port) as pg_listener,
+        ):
+            pg_url = url_of(pg_listener, "postgresql")
+            server = Doors(gateway, WireServer(gateway, pg_listener, None, ConnectionLimits()))
             serving = threading.Thread(target=server.run, args=([listener],))
             serving.start()
             try:
                 _show_steps(url_of(listener), tokens)
-                _invite(url_of(listener), tokens["ana"], folder)
+                _invite(url_of(listener), pg_url, tokens["ana"], folder)
                 serving.join()
             finally:
                 server.should_exit = True
@@ -73,12 +80,13 @@ def _show_steps(url: str, tokens: dict[str, str]) -> None:
             console.print(str(refusal), style="red")
 
 
-def _invite(url: str, token: str, folder: Path) -> None:
+def _invite(url: str, pg_url: str, token: str, folder: Path) -> None:
     command = shlex.quote(str(Path(sys.executable).with_name("epsiledger")))
     console.print("\nThe gateway stays up until Ctrl-C. Be Ana, in another terminal:", style="bold")
     console.print(
         f"export EPSILEDGER_URL={url}\n"
         f"export EPSILEDGER_TOKEN={token}\n"
-        f'{command} query "SELECT insured, AVG(age) FROM visits GROUP BY 1"\n\n'
+        f'{command} query "SELECT insured, AVG(age) FROM visits GROUP BY 1"\n'
+        f'PGPASSWORD=$EPSILEDGER_TOKEN psql "{pg_url}/clinic?user=ana"\n\n'
         f"The HTTP interface is described at {url}/docs, and the policy is {folder}/policy.yaml."
     )

@@ -11,6 +11,7 @@ import typer
 from epsiledger.cli import printing
 from epsiledger.cli.client import Client, RequestFailed
 from epsiledger.errors import Problem, SetupError
+from epsiledger.gateway.wire.limits import ConnectionLimits
 
 DEFAULT_PORT = 8470
 
@@ -34,6 +35,9 @@ LedgerUrl = Annotated[
     ),
 ]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The HTTP port; 0 takes a free one.")]
+PgPort = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="The PostgreSQL port; 0 takes a free one.")
+]
 Url = Annotated[str, typer.Option(envvar="EPSILEDGER_URL", help="The gateway.")]
 Token = Annotated[str, typer.Option(envvar="EPSILEDGER_TOKEN", show_default=False, help="Yours.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the gateway's reply as it is.")]
@@ -49,11 +53,11 @@ class MechanismChoice(StrEnum):
 
 
 @app.command()
-def demo(port: Port = 0) -> None:
+def demo(port: Port = 0, pg_port: PgPort = 0) -> None:
     """Make sample data, serve it, show answers, a replay and a refusal, and stay up."""
     from epsiledger.cli.demo import run_demo
 
-    run_demo(port)
+    run_demo(port, pg_port or 0)
 
 
 @app.command()
@@ -82,11 +86,32 @@ def serve(
     ledger: LedgerUrl = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Port = DEFAULT_PORT,
+    pg_port: PgPort = None,
+    tls_cert: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A PEM certificate, for both ports."),
+    ] = None,
+    tls_key: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Its PEM key.")
+    ] = None,
+    pg_connections: Annotated[
+        int, typer.Option(min=1, help="The most PostgreSQL connections.")
+    ] = ConnectionLimits.total,
+    pg_user_connections: Annotated[
+        int, typer.Option(min=1, help="The most for one user.")
+    ] = ConnectionLimits.for_each_user,
+    pg_login_seconds: Annotated[
+        float, typer.Option(min=0.1, help="How long a PostgreSQL client has to authenticate.")
+    ] = ConnectionLimits.seconds_to_authenticate,
 ) -> None:
     """Apply the policy, and answer queries."""
-    from epsiledger.cli.serve import run_gateway
+    from epsiledger.cli.serve import Listening, run_gateway
 
-    run_gateway(policy, state, ledger, host, port)
+    if bool(tls_cert) != bool(tls_key):
+        raise typer.BadParameter("give both --tls-cert and --tls-key, or neither")
+    tls = (tls_cert, tls_key) if tls_cert and tls_key else None
+    limits = ConnectionLimits(pg_connections, pg_user_connections, pg_login_seconds)
+    run_gateway(policy, state, ledger, Listening(host, port, pg_port, tls, limits))
 
 
 @app.command()

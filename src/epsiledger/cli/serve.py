@@ -1,17 +1,29 @@
 """`epsiledger serve`."""
 
 import logging
-from contextlib import closing
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 from epsiledger.analytics_backends.sources.opening import is_path
 from epsiledger.cli.owner import DEFAULT_STATE, open_ledger
 from epsiledger.gateway.gateway import Gateway
-from epsiledger.gateway.serving import http_server, listen, url_of
+from epsiledger.gateway.serving import Doors, listen, tls_context, url_of
+from epsiledger.gateway.wire.limits import ConnectionLimits
+from epsiledger.gateway.wire.server import WireServer
 from epsiledger.policy.models import Policy
 from epsiledger.policy.parse import parse_policy
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Listening:
+    host: str
+    port: int
+    pg_port: int | None
+    certificate_and_key: tuple[Path, Path] | None
+    limits: ConnectionLimits
 
 
 def load_policy(path: Path) -> Policy:
@@ -25,18 +37,24 @@ def load_policy(path: Path) -> Policy:
     return policy.model_copy(update={"datasets": policy.datasets | datasets})
 
 
-def run_gateway(path: Path, state: Path | None, url: str | None, host: str, port: int) -> None:
+def run_gateway(path: Path, state: Path | None, url: str | None, listening: Listening) -> None:
     policy = load_policy(path)
     for warning in policy.warnings():
         log.warning(warning)
-    with (
-        listen(host, port) as listener,  # first, so that a taken port changes no policy
+    host, pg_port = listening.host, listening.pg_port
+    tls = tls_context(*listening.certificate_and_key) if listening.certificate_and_key else None
+    with (  # the ports come first, so that a taken one changes no policy
+        listen(host, listening.port) as listener,
+        nullcontext() if pg_port is None else listen(host, pg_port) as pg_listener,
         closing(Gateway(open_ledger(state, url, may_create=True), policy)) as gateway,
     ):
+        addresses, wire = url_of(listener, "https" if tls else "http"), None
+        if pg_listener:
+            addresses += f" and {url_of(pg_listener, 'postgresql')}"
+            wire = WireServer(gateway, pg_listener, tls, listening.limits)
         where = "PostgreSQL" if url else (state or DEFAULT_STATE).resolve()
         print(
-            f"Serving policy version {gateway.stored.version} at {url_of(listener)} "
-            f"(ledger: {where}).",
+            f"Serving policy version {gateway.stored.version} at {addresses} (ledger: {where}).",
             flush=True,
         )
-        http_server(gateway).run([listener])
+        Doors(gateway, wire, tls).run([listener])

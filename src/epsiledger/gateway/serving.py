@@ -1,12 +1,15 @@
-"""Listen on a port, and serve the gateway's doors there."""
+"""Listen on ports, and serve the gateway's doors there."""
 
 import socket
+import ssl
+from pathlib import Path
 
 import uvicorn
 
 from epsiledger.errors import SetupError
 from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.http import create_app
+from epsiledger.gateway.wire.server import WireServer
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -19,21 +22,51 @@ def listen(host: str, port: int) -> socket.socket:
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # A client that vanishes must not hold one of a limited number of connections for ever.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     return listener
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, scheme: str = "http") -> str:
     host, port = listener.getsockname()[:2]
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def http_server(gateway: Gateway) -> uvicorn.Server:
-    return uvicorn.Server(
-        uvicorn.Config(
+def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate, key, password="")  # never prompt for one
+    except OSError:
+        raise SetupError(
+            f"{certificate} and {key} are not a PEM certificate and its unencrypted key."
+        ) from None
+    return context
+
+
+class Doors(uvicorn.Server):
+    """HTTP, and beside it on the same event loop, the PostgreSQL wire."""
+
+    def __init__(
+        self, gateway: Gateway, wire: WireServer | None = None, tls: ssl.SSLContext | None = None
+    ) -> None:
+        config = uvicorn.Config(
             create_app(gateway),
             log_config=None,
             log_level="warning",
             access_log=False,
             lifespan="off",
         )
-    )
+        config.load()
+        config.ssl = tls
+        super().__init__(config)
+        self._wire = wire
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        if self._wire:
+            await self._wire.start()
+        await super().startup(sockets)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        if self._wire:
+            await self._wire.stop()

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import secrets
+from dataclasses import dataclass
 
 from sqlmodel import select
 
@@ -10,6 +11,15 @@ from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.tables import Token, UserSalt
 
 _SCRAM_ITERATIONS = 4096
+_SALT_BYTES = 16
+_NOBODY = ""  # no user has this name, so its salt is never sent
+
+
+@dataclass(frozen=True)
+class ScramSecrets:
+    salt: bytes
+    iterations: int
+    keys: list[tuple[bytes, bytes]]  # each token's stored key and server key
 
 
 def _hash(token: str) -> str:
@@ -21,7 +31,7 @@ def issue_token(ledger: Ledger, user: str) -> str:
     with ledger.appending() as (session, _):
         # SCRAM sends the salt before it knows which token is meant, so a user has just one.
         salt = session.get(UserSalt, user) or UserSalt(
-            user=user, salt=secrets.token_bytes(16), iterations=_SCRAM_ITERATIONS
+            user=user, salt=secrets.token_bytes(_SALT_BYTES), iterations=_SCRAM_ITERATIONS
         )
         session.add(salt)
         session.flush()
@@ -41,3 +51,27 @@ def issue_token(ledger: Ledger, user: str) -> str:
 def user_of_token(ledger: Ledger, token: str) -> str | None:
     with ledger.reading() as session:
         return session.exec(select(Token.user).where(Token.hash == _hash(token))).first()
+
+
+def decoy_key(ledger: Ledger) -> bytes:
+    """A secret that every gateway on the ledger shares, across restarts too."""
+    with ledger.appending() as (session, _):
+        row = session.get(UserSalt, _NOBODY) or UserSalt(
+            user=_NOBODY, salt=secrets.token_bytes(32), iterations=_SCRAM_ITERATIONS
+        )
+        session.add(row)
+        return row.salt
+
+
+def scram_secrets(ledger: Ledger, user: str, decoy_key: bytes) -> ScramSecrets:
+    """A name without a token gets a steady salt too, so that nobody can tell it from a user's."""
+    decoy = hmac.digest(decoy_key, user.encode(), "sha256")[:_SALT_BYTES]
+    query = (
+        select(UserSalt.salt, UserSalt.iterations, Token.stored_key, Token.server_key)
+        .join(Token)
+        .where(Token.user == user)
+    )
+    with ledger.reading() as session:
+        rows = session.exec(query).all()
+    salt, iterations = rows[0][:2] if rows else (decoy, _SCRAM_ITERATIONS)
+    return ScramSecrets(salt, iterations, [(stored, server) for _, _, stored, server in rows])

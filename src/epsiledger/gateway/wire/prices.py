@@ -1,0 +1,67 @@
+"""The four settings that price a query, as SET and SQL comments give them."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from epsiledger.gateway.messages import QueryRequest
+from epsiledger.gateway.wire.errors import State, WireError
+from epsiledger.gateway.wire.text_format import TRUTHS
+
+PREFIX = "epsiledger."
+ALLOWED = {
+    "epsilon": "a positive number",
+    "delta": "a number from 0 to under 1",
+    "mechanism": "auto, laplace or gaussian",
+    "fresh": "on or off",
+}
+
+_PAIR = re.compile(
+    rf"\s*+(?:{re.escape(PREFIX)})?({'|'.join(ALLOWED)})\s*+=\s*+'?([^\s,;']*+)'?\s*+[,;]?"
+)
+
+
+def _value(name: str, written: str) -> float | bool | str:
+    if name == "fresh":
+        return TRUTHS[written]
+    return written if name == "mechanism" else float(written)
+
+
+def request_for(sql: str, dataset: str | None, price: Mapping[str, str]) -> QueryRequest:
+    values = {name: _value(name, written) for name, written in price.items()}
+    return QueryRequest.model_validate({"sql": sql, "dataset": dataset, **values})
+
+
+def checked_price(name: str, written: str, otherwise: str = "") -> str:
+    written = written.strip().lower()
+    try:
+        request = request_for("SELECT", None, {name: written})
+    except (KeyError, ValueError):
+        raise WireError(
+            State.INVALID_PARAMETER_VALUE,
+            f"{written[:60]!r} is not valid for `{name}`.",
+            f"Give {ALLOWED[name]}{otherwise}.",
+        ) from None
+    return ("off", "on")[request.fresh] if name == "fresh" else written
+
+
+def price_in_comments(comments: Iterable[str]) -> dict[str, str]:
+    """A comment that begins as a price must be one throughout: a slip must not cost the default."""
+    price: dict[str, str] = {}
+    for comment in map(str.lower, comments):
+        position = 0
+        while pair := _PAIR.match(comment, position):
+            name, position = pair[1], pair.end()
+            value = checked_price(name, pair[2], ", or reword the comment so that it sets no price")
+            if price.setdefault(name, value) != value:
+                raise WireError(
+                    State.INVALID_PARAMETER_VALUE,
+                    f"Comments give `{name}` two values.",
+                    "Keep one.",
+                )
+        if position and (rest := comment[position:].strip()):
+            raise WireError(
+                State.SYNTAX_ERROR,
+                f"A comment that sets the price also holds {rest[:40]!r}.",
+                "Write it as /* epsilon = 0.5, mechanism = laplace */, with nothing else.",
+            )
+    return price
