@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from epsiledger.gateway.catalogs.builtin.relations import RELATIONS, SCHEMAS, Relation
-from epsiledger.gateway.catalogs.builtin.texts import KEYWORDS
+from epsiledger.gateway.catalogs.builtin.texts import KEYWORDS, quote_ident
 from epsiledger.gateway.catalogs.builtin.types import TYPES, PgType, element_of
 from epsiledger.gateway.catalogs.published import OWNER, OWNER_OID, USER_OID, Published
 
@@ -52,6 +52,7 @@ def _classes(published: Published) -> Rows:
             "relkind": relation.kind,
             "relnatts": len(relation.columns),
             "relispopulated": True,
+            "relacl": [f"{quote_ident(published.user)}=r/{OWNER}"],
             "relreplident": "d" if is_table and relation.schema == "public" else "n",
         }
 

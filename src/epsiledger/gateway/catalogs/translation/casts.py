@@ -82,6 +82,8 @@ def _converted(sql: str, source: str, target: str) -> str:
             return f"list_transform(server_read_array({sql}), lambda x: {each})"
         if target == "timestamptz":
             return f"CAST(CAST({sql} AS TIMESTAMPTZ) AS TIMESTAMP)"
+    elif source == "numeric" and target in INTEGERS:
+        sql = f"round({sql})"  # halves go away from zero, where a float's go to the even
     return sql if held_as(source) == held else f"CAST({sql} AS {held})"
 
 

@@ -146,7 +146,7 @@ def _outputs(nodes: Sequence[Node], scope: Scope) -> tuple[list[str], list[Value
         if isinstance(star := node.this if isinstance(node, exp.Column) else node, exp.Star):
             allow_only(star)
             table = node.args.get("table")
-            fields = scope.of_table(table and name_of(table))
+            fields = [f for f in scope.of_table(table and name_of(table)) if not f.is_system]
             if not fields:
                 raise unsupported(node, "Name a table of the FROM clause.")
             names += [field.name for field in fields]

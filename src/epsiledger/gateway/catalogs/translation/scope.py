@@ -40,6 +40,7 @@ class Field:
     relation: Relation | None = None
     source: str = ""  # the relation's own name for the column
     is_merged: bool = False  # by USING: only its table's name reaches it
+    is_system: bool = False  # a star leaves it out
 
 
 class Statement:

@@ -24,6 +24,7 @@ _SERVER = {
     "pg_advisory_unlock_all() void": "''",
     "getdatabaseencoding pg_client_encoding() name": "'UTF8'",
     "pg_encoding_to_char(int4) name": "CASE WHEN {0} = 6 THEN 'UTF8' ELSE '' END",
+    "pg_char_to_encoding(name) int4": "CASE WHEN upper({0}) = 'UTF8' THEN 6 ELSE -1 END",
     "current_setting(text) text": "server_setting({0}, false)",
     "current_setting(text bool) text": "server_setting({0}, {1})",
     "set_config(text text bool) text": "server_accept_setting({0}, {1})",
@@ -53,8 +54,8 @@ _SERVER = {
     "pg_get_expr pg_get_indexdef pg_get_constraintdef pg_get_triggerdef pg_get_ruledef "
     "pg_get_viewdef pg_get_partkeydef pg_get_partition_constraintdef pg_get_serial_sequence "
     "pg_get_statisticsobjdef pg_get_statisticsobjdef_columns pg_get_functiondef "
-    "pg_get_function_result pg_get_function_arguments pg_get_function_identity_arguments"
-    "(any...) text": _NULL,
+    "pg_get_function_result pg_get_function_arguments pg_get_function_identity_arguments "
+    "pg_get_function_sqlbody(any...) text": _NULL,
     "pg_tablespace_location(oid) text": "''",
     # A size would tell how many rows there are.
     "pg_table_size pg_relation_size pg_total_relation_size pg_indexes_size pg_database_size "

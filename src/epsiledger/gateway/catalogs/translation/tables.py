@@ -143,5 +143,7 @@ def _stored(node: Node, relation: Relation, scope: Scope) -> Item:
         Field(table, name, Value(f'{held}."{source}"', kind), relation, source)
         for name, (source, kind) in zip(names, relation.columns.items(), strict=True)
     ]
+    own_oid = Value(f"CAST({relation.oid} AS BIGINT)", "oid")
+    fields.append(Field(table, "tableoid", own_oid, is_system=True))
     scope.statement.read(fields[0])  # for COUNT(*), which names no column
     return Item(f"{stored_name(relation)} AS {held}", fields)
