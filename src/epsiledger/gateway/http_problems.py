@@ -58,6 +58,8 @@ def answer_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def misdirected(_: Request, error: HTTPException) -> Response:
+        if error.status_code == HTTPStatus.BAD_REQUEST:
+            return _of_problem(QueryRefused("The request's body is not JSON that can be read."))
         code = HTTPStatus(error.status_code).name.lower()
         detail = f"{error.detail}. The interface is described at /docs."
         return _response(error.status_code, code, detail, error.headers)

@@ -15,7 +15,8 @@ import numpy as np
 from epsiledger.mechanisms.noise import Floats, Noise
 
 _BINS_PAST_CEILING = 12  # never chosen; they show how much the ceiling itself clips
-_TYPICAL_NORM = 0.72  # of a bin's upper edge
+_TYPICAL_PLACE = 0.44  # of a norm, between the edges of its bin
+_TYPICAL_FILL = 0.9  # of the bound, by a person who is scaled down
 _TAIL_DECAY = 0.3  # assumed from bin to bin, past the last one that stands out from the noise
 
 
@@ -76,9 +77,9 @@ def choose_bound(
     likely = min(max(next_count, noise.deviation / 2), seen[top])
     at_most = max(next_count, 0) + noise.deviation
 
-    norms = edges * _TYPICAL_NORM
-    excess = np.where(edges > grid.candidates[:, None], norms - 0.9 * grid.candidates[:, None], 0)
-    excess = np.maximum(excess, 0)
+    norms = edges - (1 - _TYPICAL_PLACE) * np.diff(edges, prepend=edges[0] / 2)
+    bounds = grid.candidates[:, None]
+    excess = np.where(edges > bounds, norms - _TYPICAL_FILL * bounds, 0)
     best = int(np.argmin(excess @ (seen + likely * tail) + error_a_unit * grid.candidates))
     bound = float(grid.candidates[best])
     return Bound(

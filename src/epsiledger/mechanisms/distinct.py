@@ -3,7 +3,7 @@
 Each value counts as much as the scale of the lightest person who has it. Removing a person lowers
 only their own values, each by at most their own scale, so the count is a clipped sum in all but
 name. Values that many share need a far lower bound than their holders' norms suggest, so the bound
-is chosen from the count itself, noised at each candidate (after Knop and Steinke 2023).
+is chosen from the count itself, noised at each candidate.
 """
 
 from collections.abc import Sequence

@@ -9,7 +9,7 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate
 
@@ -50,6 +50,7 @@ class Search:
         ladder: Ladder,
         ends: tuple[float, float],
         bound: float,
+        is_grouped: bool,
     ) -> None:
         """`class_counts` gives a class, a cell, a step and how many rows are there."""
         scale_of = cache(lambda limits: class_scale(limits, [bound]))
@@ -58,13 +59,13 @@ class Search:
             weights[cell][step] += scale_of(limits) * count
         self._steps = [sorted(cell) for cell in weights]
         self._running = [[0, *accumulate(cell[step] for step in sorted(cell))] for cell in weights]
-        self._ladder, self._bound = ladder, bound
+        self._ladder, self._bound, self._is_grouped = ladder, bound, is_grouped
         # A step beyond each end lets rows that all lie at one end show that they are there.
         self._first, self._last = ladder.step_of(ends[0]) - 1, ladder.step_of(ends[1]) + 1
         self._rounds = (self._last - self._first).bit_length()
 
     def quantile(self, fraction: float, interpolates: bool, noise: Noise) -> Estimate:
-        """Each cell's quantile, or NaN where the cell shows no sign of rows."""
+        """Each cell's quantile, or NaN where a group shows no sign of rows."""
         half = noise.share(0.5)
         if not interpolates or self._margin(half) > _TIE:
             # An extreme must stand clear of the noise, or the search would stray into empty steps.
@@ -74,7 +75,8 @@ class Search:
         lower, balance = self._descend(fraction, _TIE - fraction, half)
         upper, _ = self._descend(fraction, 1 - fraction - _TIE, half)
         way = np.clip(1 - fraction - balance, 0, 1)
-        return Estimate(lower.values + way * (upper.values - lower.values), lower.low, upper.high)
+        between = lower.values + way * (upper.values - lower.values)
+        return replace(lower, values=between, high=upper.high)
 
     def _margin(self, noise: Noise) -> float:
         """In rows: with 95% confidence, no round's noise exceeds this."""
@@ -91,7 +93,10 @@ class Search:
 
     def _descend(self, fraction: float, turn: float, noise: Noise) -> tuple[Estimate, Floats]:
         """The first step whose balance reaches `turn`, and its noisy balance."""
-        sure, cells = max(self._margin(noise), 2 * _TIE), len(self._steps)
+        sure, cells = (
+            max(self._margin(noise) * max(fraction, 1 - fraction), 2 * _TIE),
+            len(self._steps),
+        )
         low, high = np.full(cells, float(self._first)), np.full(cells, float(self._last))
         sure_low, sure_high = low, high
         balance, has_rows = np.zeros(cells), np.zeros(cells, dtype=bool)
@@ -104,6 +109,8 @@ class Search:
             reaches = noisy >= turn
             low = np.where(reaches, low, np.minimum(middle + 1, high))
             high, balance = np.where(reaches, middle, high), np.where(reaches, noisy, balance)
-        found = np.where(has_rows, low, np.nan)
+        is_given_anyway = not self._is_grouped and sure > 0.25  # it is not surely of no rows
+        found = np.where(has_rows | is_given_anyway, low, np.nan)
         steps = found, np.minimum(sure_low, found) - 0.5, np.maximum(sure_high, found) + 0.5
-        return Estimate(*map(self._ladder.value_of, steps)), balance
+        values, lowest, highest = map(self._ladder.value_of, steps)
+        return Estimate(values, lowest, highest, (highest - lowest) / 2), balance

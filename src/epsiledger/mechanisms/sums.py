@@ -34,6 +34,7 @@ class Estimate:
     values: Floats
     low: Floats
     high: Floats
+    margins: Floats  # how far the noise alone reaches to each side
 
 
 def class_scale(limits: Limits, bounds: Sequence[float]) -> int:
@@ -71,7 +72,8 @@ def add_noise(totals: Sequence[int], bound: float, noise: Noise) -> Estimate:
     in_bounds = [total * denominator / (numerator * SCALE_UNITS) for total in totals]
     noise = with_rounding_slack(noise, len(totals))
     values = noise.add(np.clip(in_bounds, -_LARGEST_TOTAL, _LARGEST_TOTAL)) * bound
-    return Estimate(values, values - noise.margin * bound, values + noise.margin * bound)
+    margins = np.full(len(values), noise.margin * bound)
+    return Estimate(values, values - margins, values + margins, margins)
 
 
 def allow_for_clipping(

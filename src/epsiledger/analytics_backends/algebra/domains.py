@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 
@@ -50,7 +51,10 @@ class Domain:
         low = max((end for end in (self.low, other.low) if end is not None), default=None)
         high = min((end for end in (self.high, other.high) if end is not None), default=None)
         if low is not None and high is not None and low > high:
-            return Domain.of((), nullable)
+            if isinstance(low, date):
+                return Domain.of((), nullable)
+            # Only rows that break the policy pass this filter. They count as its nearer bound.
+            low = high = self.low if low == self.low else self.high
         return Domain(low, high, None, nullable)
 
 

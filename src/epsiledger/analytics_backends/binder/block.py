@@ -27,11 +27,15 @@ class Block:
     binder: Callable[[Node, "Block"], Expr]
     windows: dict[str, Node] | None = None  # the named ones; None where windows are not allowed
     aggregates: dict[int, Expr] = field(default_factory=dict)  # by the id of their syntax
+    # Keys with a subquery in them, which would be another subquery if it were bound again.
+    bound_keys: dict[Node, Expr] = field(default_factory=dict)
     _keys: dict[Expr, Column] = field(default_factory=dict)
     _ungrouped: frozenset[Column] = frozenset()
     _held: dict[Expr, Column] = field(default_factory=dict)
 
     def bind(self, node: Node) -> Expr:
+        if self.bound_keys and node in self.bound_keys:
+            return self.bound_keys[node]
         return self.binder(node, self)
 
     def bind_subquery(self, node: Node) -> Query:

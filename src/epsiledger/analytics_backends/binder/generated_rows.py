@@ -58,7 +58,9 @@ def bind_series(args: Sequence[Node], name: str, scope: Scope) -> Query:
         raise QueryRefused("generate_series takes a start, an end and perhaps a step.")
     start, end, step = (*_bound(args, scope), integer(1))[:3]
     if step.type in (Type.UNKNOWN, Type.INTERVAL, Type.CALENDAR):
-        kind = Type.TIMESTAMP if start.type is end.type is Type.TIMESTAMP else Type.TIMESTAMPTZ
+        types = {start.type, end.type}
+        is_local = Type.TIMESTAMP in types and Type.TIMESTAMPTZ not in types
+        kind = Type.TIMESTAMP if is_local else Type.TIMESTAMPTZ
         start, end = cast(start, kind), cast(end, kind)
         step = cast(step, Type.INTERVAL) if step.type is Type.UNKNOWN else step
     else:

@@ -41,14 +41,14 @@ def parse(sql: str) -> Node:
         _check_size(tokens)
         parsed = _Parser(dialect=_DIALECT).parse(tokens, sql)
     except ParseError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise too_deep() from None
         first = error.errors[0] if error.errors else {}
         raise QueryRefused(
             f"The SQL has a syntax error on line {first.get('line')}, "
             f"near {str(first.get('highlight'))[:40]!r}.",
             "Write it in PostgreSQL's dialect.",
         ) from None
-    except RecursionError:
-        raise too_deep() from None
     except SqlglotError:
         raise QueryRefused("The SQL has a quote or comment that is not closed.") from None
     statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]

@@ -122,14 +122,17 @@ def _bare_name(node: Node) -> str | None:
 
 def _key(node: Node, outputs: list[Output], block: Block) -> Expr:
     """In GROUP BY, a bare name is an input's before it is an output's."""
-    if (position := _position(node, len(outputs), "GROUP BY")) is not None:
-        return outputs[position].bind(block)
     name = _bare_name(node)
-    if name and not block.scope.find(name):
-        for output in outputs:
-            if output.name.lower() == name.lower():
-                return output.bind(block)
-    return block.bind(node)
+    named = (each for each in outputs if name and each.name.lower() == name.lower())
+    if (position := _position(node, len(outputs), "GROUP BY")) is not None:
+        key = outputs[position]
+    else:
+        key = Output("", node)
+        key = key if name and block.scope.find(name) else next(named, key)
+    value = key.bind(block)
+    if not isinstance(key.source, Column) and key.source.find(exp.Query):
+        block.bound_keys[key.source] = value
+    return value
 
 
 def _sorted_value(node: Node, outputs: tuple[tuple[str, Column], ...], block: Block) -> Expr:

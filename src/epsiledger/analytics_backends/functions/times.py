@@ -8,6 +8,7 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Call,
     Expr,
     Literal,
+    Placeholder,
     Type,
     args_of,
     integer,
@@ -169,7 +170,7 @@ def date_bin(stride: Expr, moment: Expr, origin: Expr) -> Expr:
 
 
 def at_time_zone(zone: Expr, moment: Expr) -> Expr:
-    name = str(constant(zone, "A time zone"))
+    name = "UTC" if isinstance(zone, Placeholder) else str(constant(zone, "A time zone"))
     if moment.type is Type.TIMESTAMP:
         function, kind = "from_zone", Type.TIMESTAMPTZ
     else:

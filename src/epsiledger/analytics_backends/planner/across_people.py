@@ -8,7 +8,6 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Column,
     Expr,
     Literal,
-    Type,
     real,
     reveals_person,
 )
@@ -24,7 +23,6 @@ from epsiledger.analytics_backends.functions.primitives import (
     all_of,
     any_of,
     boolean,
-    call,
     double,
     is_known,
 )
@@ -45,7 +43,7 @@ _SMALLEST_SHARE = 2**-14  # of the largest row, below which a sum is taken for e
 def label_release(aggregate: Aggregate, below: Personal, planning: Planning) -> Shared:
     _refuse_unsafe_keys(aggregate)
     keys = plan_keys(aggregate.keys, below.facts)
-    measures = Measures(below.facts)
+    measures = Measures(below.facts, is_grouped=bool(aggregate.keys))
     definitions = _policy_bounds(aggregate, below.facts, planning)
     for column, reduction in aggregate.reductions.items():
         if column not in definitions:
@@ -87,9 +85,7 @@ def _is_occupied(keys: Keys, measures: Measures) -> Expr:
     for measure, noisy in measures.noisy.items():
         if measure.kind is Kind.QUANTILE:
             return any_of([all_of(map(is_known, keys.columns)), is_known(noisy.value)])
-        size = call("abs", Type.REAL, noisy.value)
-        below, above = double("sub", noisy.value, noisy.low), double("sub", noisy.high, noisy.value)
-        doubt = double("mul", call("least", Type.REAL, below, above), real(_DOUBT_IN_MARGINS))
+        size, doubt = noisy.size, noisy.doubt(_DOUBT_IN_MARGINS)
         stands_out.append(boolean("lt", doubt, size))
         least_row = 0.5 if measure.is_count else measure.unit * measure.largest * _SMALLEST_SHARE
         could_be.append(boolean("lt", real(least_row), double("add", size, doubt)))
@@ -148,7 +144,7 @@ def _listed_keys(keys: Keys, planning: Planning) -> Relation:
     if not keys.public:
         return crossed([])
     planning.notes.append(
-        f"The values of {_labels(keys.columns)} come from the policy and public tables. "
+        f"The values of {_labels(keys.columns)} come from the policy, public tables or the query. "
         "They are listed whether or not any private row has them."
     )
     listed = crossed(filtered(d.relation, any_of(map(is_known, d.keys))) for d in keys.public)

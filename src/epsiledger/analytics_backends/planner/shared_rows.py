@@ -1,9 +1,17 @@
 """Label operators over public and released rows. Anything goes here: it is post-processing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from epsiledger.analytics_backends.algebra.expressions import Column, Expr, null
+from epsiledger.analytics_backends.algebra.expressions import (
+    Column,
+    Expr,
+    args_of,
+    column_for,
+    null,
+    substitute,
+    walk,
+)
 from epsiledger.analytics_backends.algebra.relations import (
     Aggregate,
     Branch,
@@ -12,8 +20,10 @@ from epsiledger.analytics_backends.algebra.relations import (
     UnionAll,
     Window,
 )
+from epsiledger.analytics_backends.inference.directions import PRODUCTS, QUOTIENTS
 from epsiledger.analytics_backends.inference.facts import united
 from epsiledger.analytics_backends.planner.intervals import (
+    Spans,
     end_columns,
     ends_of,
     is_noisy,
@@ -23,7 +33,22 @@ from epsiledger.analytics_backends.planner.intervals import (
 from epsiledger.analytics_backends.planner.labelled import Shared
 
 
+def _inner_products(exprs: Iterable[Expr], spans: Spans) -> dict[Expr, Column]:
+    """Noisy products inside products. Each gets a column, and so has its interval worked out once:
+    written out, every level would repeat the one below eight times."""
+
+    def products(expr: Expr) -> list[Expr]:
+        parts = (part for part in walk(expr) if args_of(part, *PRODUCTS, *QUOTIENTS))
+        return [part for part in parts if is_noisy(part, spans)]
+
+    nested = (each for expr in exprs for outer in products(expr) for each in products(outer)[1:])
+    return {each: column_for(each) for each in nested if len(products(each)) == 1}
+
+
 def label_extend(definitions: Mapping[Column, Expr], below: Shared) -> Shared:
+    while inner := _inner_products(definitions.values(), below.spans):
+        below = label_extend({column: expr for expr, column in inner.items()}, below)
+        definitions = {column: substitute(expr, inner) for column, expr in definitions.items()}
     values = {column: resolved(expr, below.spans) for column, expr in definitions.items()}
     spans = dict(below.spans)
     ends: dict[Column, Expr] = {}

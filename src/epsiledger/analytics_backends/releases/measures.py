@@ -1,7 +1,7 @@
 """What is really summed and noised for each aggregate, and how the aggregate follows from that."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -38,6 +38,9 @@ from epsiledger.errors import QueryRefused
 
 ROW_UNITS = 2**44  # a row's value is rounded to this many parts of the largest that it can be
 _LARGEST_INTEGER = 9e18
+_TOO_FEW = (
+    "An average, spread or quantile is NULL in a group too small to stand out from the noise."
+)
 _TIME_STEPS = {Type.DATE: DAY, Type.TIMESTAMP: SECOND, Type.TIMESTAMPTZ: SECOND}
 
 
@@ -72,13 +75,21 @@ class Noisy:
     value: Column
     low: Column
     high: Column
+    margin: Column  # half the interval's width, without its allowance for clipping
+
+    @property
+    def size(self) -> Expr:
+        return call("abs", Type.REAL, self.value)
+
+    def doubt(self, margins: float) -> Expr:
+        return double("mul", self.margin, real(margins))
 
 
 class Measures:
     """Collects a release's measures. Aggregates that need the same one share its draw."""
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, facts: Facts, is_grouped: bool) -> None:
+        self._facts, self._is_grouped = facts, is_grouped
         self.noisy: dict[Measure, Noisy] = {}
         self.tied: list[list[Measure]] = []  # in each list, a person is scaled alike
         self.notes: list[str] = []
@@ -104,7 +115,7 @@ class Measures:
 
     def _add(self, *measures: Measure) -> list[Column]:
         for measure in measures:
-            columns = (Column(measure.label, Type.REAL, weight=2) for _ in range(3))
+            columns = (Column(measure.label, Type.REAL) for _ in fields(Noisy))
             self.noisy.setdefault(measure, Noisy(*columns))
         linked = [group for group in self.tied if set(group) & set(measures)]
         together = dict.fromkeys([*(each for group in linked for each in group), *measures])
@@ -120,13 +131,14 @@ class Measures:
 
     def _bounds(self, value: Expr, label: str) -> Domain:
         domain = self._facts.domain(value)
-        if domain.is_empty:  # the filter asks only for rows that break the policy, or for none
-            domain = self._facts.certain_domain(value)
+        certain = self._facts.certain_domain(value)
+        if domain.is_empty and certain.is_bounded:  # only rows that break the policy can match
+            domain = certain
         if domain.is_empty and value.type not in (*MOMENTS, Type.TEXT):
             domain = Domain(0, 0) if value.type is Type.INTEGER else Domain(0.0, 0.0)
         if not domain.is_bounded or value.type is Type.TEXT:
             raise _unbounded(value, label, self._facts)
-        if not self._facts.certain_domain(value).is_within(Domain(domain.low, domain.high)):
+        if not certain.is_within(Domain(domain.low, domain.high)):
             self.notes.append(
                 f"In {label}, a value outside {_shown(domain.low)} to {_shown(domain.high)} counts "
                 "as the nearer of these, which follow from the policy's bounds."
@@ -145,14 +157,23 @@ class Measures:
         rows = _at_least(count, 0.5)
         mean = _between(double("div", total, rows), low - centre, high - centre)
         if function == "avg":
-            return case([(_reaches(count, 0.5), double("add", mean, real(centre)))])
+            return case([(self._has_rows(measures[0], 1), double("add", mean, real(centre)))])
         spread = double("sub", double("div", squares[0], rows), double("mul", mean, mean))
         variance = _between(spread, 0, ((high - low) / 2) ** 2)
         if function == "var_pop":
-            return case([(_reaches(count, 0.5), variance)])
+            return case([(self._has_rows(measures[0], 1), variance)])
         others = _at_least(double("sub", count, real(1)), 1)
         correction = double("add", real(1), double("div", real(1), others))
-        return case([(_reaches(count, 1.5), double("mul", variance, correction))])
+        return case([(self._has_rows(measures[0], 2), double("mul", variance, correction))])
+
+    def _has_rows(self, count: Measure, least: int) -> Expr:
+        """A ratio of noise to noise would pass for a value in a chart, so a group must show that it
+        has rows. A lone answer is given, with its wide interval, unless it is surely of none."""
+        noisy = self.noisy[count]
+        if self._is_grouped:
+            self.notes.append(_TOO_FEW)
+            return boolean("le", real(least - 0.5), double("sub", noisy.value, noisy.doubt(1.5)))
+        return boolean("le", real(least - 0.5), double("add", noisy.size, noisy.doubt(2.5)))
 
     def _quantile(self, column: Column, reduction: Reduction) -> Expr:
         function, value = reduction.function, reduction.args[0]
@@ -164,6 +185,7 @@ class Measures:
                 f"{column.label} is a private estimate: the most extreme value with enough rows "
                 "beyond it to stand out from the noise."
             )
+        self.notes += [_TOO_FEW] * self._is_grouped
         domain = self._bounds(value, column.label)
         low, high = (
             constant(_position(Literal(end, value.type)), "A bound")
@@ -212,10 +234,6 @@ def _at_least(value: Expr, least: float) -> Expr:
 
 def _between(value: Expr, low: float, high: float) -> Expr:
     return call("least", Type.REAL, _at_least(value, low), real(high))
-
-
-def _reaches(count: Expr, least: float) -> Expr:
-    return boolean("le", real(least), count)
 
 
 def _as_integer(value: Expr) -> Expr:

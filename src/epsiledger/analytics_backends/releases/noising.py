@@ -27,6 +27,8 @@ from epsiledger.mechanisms.sums import (
 )
 
 _LARGEST = 1e99  # that a noisy value is stored as, so that it is still a clean double
+# A search spreads its share over many rounds, while clipping only reweighs the people in it.
+_QUANTILE_ERROR = 20
 
 
 def noisy_table(release: Release, exact: ExactSums, noise: Noise) -> tuple[list[Row], list[str]]:
@@ -36,7 +38,7 @@ def noisy_table(release: Release, exact: ExactSums, noise: Noise) -> tuple[list[
     columns = [
         _stored(values * measure.unit)
         for measure in release.measures
-        for values in (estimates[measure].values, estimates[measure].low, estimates[measure].high)
+        for values in vars(estimates[measure]).values()
     ]
     keys = [tuple(chain(*parts)) for parts in product(noiser.private_keys, *exact.public_keys)]
     return [(*key, *values) for key, *values in zip(keys, *columns, strict=True)], noiser.notes
@@ -106,6 +108,7 @@ class _Noiser:
         error = (
             0.8 * self._share(1).deviation * max(self._cells, 1) ** (1 / self._noise.mechanism.norm)
         )
+        error *= _QUANTILE_ERROR if measure.kind is Kind.QUANTILE else 1
         noise = self._share(BOUND_WEIGHT)
         if not self._release.chooses_bound(measure):
             bound = Bound(grid.ceiling)
@@ -123,7 +126,10 @@ class _Noiser:
     ) -> Estimate:
         ladder = self._exact.ladders[measure]
         counts = ((limit, cell, step, count) for limit, cell, (step, count) in class_sums)
-        search = quantiles.Search(counts, self._cells, ladder, measure.ends, bound.value)
+        is_grouped = bool(self._release.keys.columns)
+        search = quantiles.Search(
+            counts, self._cells, ladder, measure.ends, bound.value, is_grouped
+        )
         return search.quantile(measure.fraction, measure.interpolates, self._share(1))
 
 

@@ -35,8 +35,8 @@ class Release:
     @property
     def columns(self) -> tuple[Column, ...]:
         """Those of its noisy table."""
-        triples = ((each.value, each.low, each.high) for each in self.noisy.values())
-        return (*self.keys.columns, *(column for triple in triples for column in triple))
+        measured = (column for each in self.noisy.values() for column in vars(each).values())
+        return (*self.keys.columns, *measured)
 
     @property
     def cells_a_person(self) -> int:

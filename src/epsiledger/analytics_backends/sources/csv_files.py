@@ -1,9 +1,10 @@
 """Load a CSV file into typed columns.
 
-DuckDB finds the separator and the header. Types are read here, from every row, because its own
+DuckDB finds the separator. Types are read here, from every row, because its own
 reader would round 1.5 into an integer column and guess whether 01/02 is in January.
 """
 
+import re
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
@@ -68,10 +69,10 @@ def load_csv(
     types: Mapping[str, ColumnType],
 ) -> dict[str, ColumnType]:
     """Make the table, and give the types of its columns. `types` has those of an earlier load."""
-    options = f"{quoted_path}, all_varchar = true, header = true"
+    options = f"{quoted_path}, all_varchar = true, header = false"
     separator = database.execute(f"SELECT Delimiter FROM sniff_csv({options})").fetchall()[0][0]
-    database.execute(f"CREATE OR REPLACE TEMP TABLE raw AS FROM read_csv({options})")
-    headers = database.table("raw").columns
+    database.execute(f"CREATE TEMP TABLE lines AS FROM read_csv({options})")
+    headers = _take_header(database, name)
     declared = {
         match_name(n, headers): c.type for n, c in (policy.columns if policy else {}).items()
     }
@@ -85,13 +86,39 @@ def load_csv(
             kind = column.infer(is_id) if is_id or is_shown else ColumnType.TEXT
         found[header] = kind
         values.append(f"{column.read_as(kind)} AS {DUCKDB.identifier(header)}")
-    is_blank = " AND ".join(f"coalesce(trim({DUCKDB.identifier(h)}), '') = ''" for h in headers)
     database.execute(
-        f"CREATE TABLE {DUCKDB.identifier(name)} AS SELECT {', '.join(values)} "
-        f"FROM (FROM temp.raw WHERE NOT ({is_blank})) AS raw; DROP TABLE temp.raw;"
-        "DROP TABLE IF EXISTS temp.spellings"
+        f"CREATE TABLE {DUCKDB.identifier(name)} AS SELECT {', '.join(values)} FROM temp.raw;"
+        "DROP VIEW temp.raw; DROP TABLE temp.lines; DROP TABLE IF EXISTS temp.spellings"
     )
     return found
+
+
+def _take_header(database: duckdb.DuckDBPyConnection, table: str) -> list[str]:
+    """Make the view `raw` of the rows under the header, which is the first row of several cells."""
+    cells = [f"coalesce(trim({each}), '')" for each in database.table("lines").columns]
+    filled = " + ".join(f"CAST({cell} <> '' AS INTEGER)" for cell in cells)
+    first = f"SELECT rowid, {', '.join(cells)} FROM lines WHERE {filled} >= {min(len(cells), 2)}"
+    line, *names = database.execute(f"{first} ORDER BY rowid LIMIT 1").fetchone() or (0, "0")
+    # Taken for a header, a row would be lost, and its values would be shown as names.
+    recurs = " OR ".join(f"{cell} = nullif(?, '')" for cell in cells)
+    if any(re.fullmatch(r"[-+]?[\d.,:/ -]+", name) for name in names) or (
+        database.execute(
+            f"FROM lines WHERE rowid > {line} AND ({recurs}) LIMIT 1", names
+        ).fetchone()
+    ):
+        raise SetupError(
+            f"The file of table `{table}` needs one header row, of names that are not numbers "
+            "and do not occur again in their columns."
+        )
+    headers = [name or f"column{at + 1}" for at, name in enumerate(names)]
+    if len({header.lower() for header in headers}) < len(headers):
+        raise SetupError(f"Two columns of table `{table}` have the same name.")
+    named = (f"{cell} AS {DUCKDB.identifier(h)}" for cell, h in zip(cells, headers, strict=True))
+    database.execute(
+        f"CREATE TEMP VIEW raw AS SELECT {', '.join(named)} FROM lines "
+        f"WHERE rowid > {line} AND {filled} > 0"
+    )
+    return headers
 
 
 class _CsvColumn:
@@ -100,7 +127,7 @@ class _CsvColumn:
     ) -> None:
         self._database, self._separator = database, separator
         self._where = f"table `{table}`, column `{header}`"
-        self._text = f"trim(raw.{DUCKDB.identifier(header)})"
+        self._text = f"raw.{DUCKDB.identifier(header)}"
 
     @cached_property
     def _spellings(self) -> str:

@@ -62,9 +62,7 @@ class EmbeddedSource(Source):
 
     def _load(self) -> duckdb.DuckDBPyConnection:
         spill = tempfile.mkdtemp(dir=self._spill.name)
-        database = duckdb.connect(
-            config={"temp_directory": spill, "preserve_insertion_order": False}
-        )
+        database = duckdb.connect(config={"temp_directory": spill})
         try:
             database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
             if self._is_database:
