@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import psycopg
 
-_NOTHING = 0.2  # above the noise of any sum here
+_MOST_NOISE = 0.2  # so that a wide interval excuses nothing
 
 
 def plain_rows(url, sql):
@@ -27,21 +27,19 @@ def _is_number(value):
 
 
 def _agrees(ours, plain, interval, tolerance):
+    noise = 4 * (interval[1] - interval[0]) if interval and _is_number(ours) else 1e-9
+    if plain is None and interval:
+        plain = 0  # a sum of no rows
     if _is_number(ours) and _is_number(plain):
         return math.isclose(
-            ours,
-            plain,
-            rel_tol=tolerance,
-            abs_tol=min(4 * (interval[1] - interval[0]), _NOTHING) if interval else 1e-9,
+            ours, plain, rel_tol=tolerance, abs_tol=min(noise, _MOST_NOISE) if plain else noise
         )
-    if plain is None and interval and _is_number(ours):  # a sum of no rows is 0 here
-        return abs(ours) < _NOTHING
     return ours == plain
 
 
 def _is_empty_group(row, intervals):
-    noisy = [value for value, interval in zip(row, intervals, strict=True) if interval]
-    return (noisy or None in row) and all(_is_number(v) and abs(v) < _NOTHING for v in noisy)
+    noisy = [cell for cell in zip(row, intervals, strict=True) if cell[1]]
+    return (noisy or None in row) and all(_agrees(value, 0, ends, 0) for value, ends in noisy)
 
 
 def assert_same_rows(answer, plain, *, ordered=False, tolerance=1e-5, may_miss=0.0):

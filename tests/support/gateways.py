@@ -97,7 +97,7 @@ class Served:
             )
         self.banner = self.process.stdout.readline()
         assert self.banner, self.log_path.read_text()
-        self.url = re.search(r"http://\S+", self.banner)[0]
+        self.url = re.search(r"https?://\S+", self.banner)[0]
 
     def kill(self):
         self.process.kill()

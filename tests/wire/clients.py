@@ -6,7 +6,6 @@ import shutil
 import socket
 import sqlite3
 import struct
-import subprocess
 from contextlib import closing, contextmanager
 
 import psycopg
@@ -16,7 +15,7 @@ import yaml
 from epsiledger.ledger.audit import list_entries
 from epsiledger.ledger.database import LEDGER_FILE, Ledger
 from epsiledger.ledger.tokens import issue_token
-from tests.support.gateways import EPSILEDGER, Served
+from tests.support.gateways import Served
 
 BY_REGION = "SELECT region, count(*) AS n FROM visits GROUP BY 1 HAVING count(*) > 0 ORDER BY 1"
 
@@ -27,20 +26,6 @@ def require(*programs_or_files):
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{each} is not installed")
 
 
-class _Served(Served):
-    """Its URL may be https."""
-
-    def start(self):
-        command = [*EPSILEDGER, "serve", self.policy_path, *self.where, "--port", "0"]
-        with self.log_path.open("a") as log:
-            self.process = subprocess.Popen(
-                [*command, *self.arguments], stdout=subprocess.PIPE, stderr=log, text=True
-            )
-        self.banner = self.process.stdout.readline()
-        assert self.banner, self.log_path.read_text()
-        self.url = re.search(r"https?://\S+", self.banner)[0]
-
-
 class Wire:
     """`epsiledger serve --pg-port`, with a view of its ledger."""
 
@@ -48,7 +33,7 @@ class Wire:
         self.policy, self.state = policy, folder / "state"
         (folder / "policy.yaml").write_text(yaml.safe_dump(policy))
         where = ("--state", self.state)
-        self.served = _Served(folder / "policy.yaml", where, "--pg-port", "0", *arguments)
+        self.served = Served(folder / "policy.yaml", where, "--pg-port", "0", *arguments)
         self.port = int(re.search(r"postgresql://\S+:(\d+)", self.served.banner)[1])
         self.ledger = Ledger.in_folder(self.state)
         self.tokens = {user: issue_token(self.ledger, user) for user in policy["users"]}

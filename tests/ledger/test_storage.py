@@ -1,0 +1,84 @@
+"""The schema, the chain and the tokens."""
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy.exc import DBAPIError
+from sqlmodel import SQLModel
+
+from epsiledger.errors import SetupError
+from epsiledger.ledger.audit import verify
+from epsiledger.ledger.tokens import issue_token, user_of_token
+from tests.support.gateways import run
+
+
+def execute(books, *statements):
+    with books.ledger.engine.begin() as connection:
+        results = [connection.exec_driver_sql(statement) for statement in statements]
+        return results[-1].all() if results[-1].returns_rows else None
+
+
+def drop_guards(books):
+    for table in ("entry", "policy_version"):
+        if books.ledger.engine.name == "sqlite":
+            execute(books, f"DROP TRIGGER {table}_no_update", f"DROP TRIGGER {table}_no_delete")
+        else:
+            execute(books, f"DROP TRIGGER {table}_append_only ON {table}")
+
+
+def test_the_migrations_make_what_the_models_say(books):
+    with books.ledger.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+
+
+def test_a_ledger_from_a_newer_release_is_left_alone(books):
+    execute(books, "UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(SetupError, match="newer epsiledger"):
+        books.restart()
+
+
+@pytest.mark.parametrize(
+    "statement", ["UPDATE entry SET epsilon = 0", "DELETE FROM entry", "DELETE FROM policy_version"]
+)
+def test_the_database_itself_refuses_changes(books, statement):
+    books.charge(0.1)
+    with pytest.raises(DBAPIError, match="append-only"):
+        execute(books, statement)
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("UPDATE entry SET epsilon = 0.01 WHERE sequence = 2", "Entry 2 was altered"),
+        ("UPDATE entry SET \"user\" = 'ben' WHERE sequence = 1", "Entry 1 was altered"),
+        ("UPDATE entry SET cost = 'less' WHERE sequence = 1", "cannot be read"),
+        ("DELETE FROM entry WHERE sequence = 2", "breaks between entries 1 and 3"),
+        ("DELETE FROM entry WHERE sequence = 3", "ends at entry 2"),
+        ("UPDATE balance SET spent = '0 0 0 0 0 0'", "does not equal the sum"),
+        ("UPDATE balance SET through = 9", "does not equal the sum"),
+        ("UPDATE policy_version SET document = '{}'", "Policy version 1 was altered"),
+    ],
+)
+def test_verify_finds_tampering(books, statement, words):
+    for _ in range(3):
+        books.charge(0.1)
+    assert verify(books.ledger).faults == []
+    drop_guards(books)
+    execute(books, statement)
+    assert words in " ".join(verify(books.ledger).faults)
+
+
+def test_audit_verify_exits_with_what_it_found(books, where):
+    books.charge(0.1)
+    assert "1 entries" in run("audit", "verify", *where, check=True).stdout
+    execute(books, "UPDATE balance SET spent = '0 0 0 0 0 0'")
+    assert run("audit", "verify", *where).returncode == 1
+
+
+def test_tokens_are_stored_only_as_hashes_with_one_salt_a_user(books):
+    tokens = [issue_token(books.ledger, user) for user in ("ana", "ana", "ben")]
+    assert [user_of_token(books.ledger, token) for token in tokens] == ["ana", "ana", "ben"]
+    assert user_of_token(books.ledger, tokens[0][:-1]) is None
+    stored = repr(execute(books, "SELECT * FROM token"))
+    assert not any(token[4:] in stored for token in tokens)
+    assert execute(books, "SELECT count(DISTINCT salt) FROM user_salt") == [(2,)]

@@ -1,0 +1,84 @@
+from datetime import UTC, datetime
+from importlib.resources import files
+
+import pytest
+
+from epsiledger.errors import SetupError
+from epsiledger.policy.models import Policy
+from epsiledger.policy.parse import parse_policy
+from epsiledger.policy.periods import next_period_start, period_start
+
+SAMPLE = files("epsiledger.cli.sample").joinpath("policy.yaml").read_text()
+
+
+def changed(old, new):
+    assert old in SAMPLE
+    return SAMPLE.replace(old, new, 1)
+
+
+def test_the_shared_policy_is_the_sample(shared):
+    assert parse_policy((shared / "clinic" / "policy.yaml").read_bytes()) == parse_policy(SAMPLE)
+
+
+def test_a_policy_survives_being_stored():
+    policy = parse_policy(SAMPLE)
+    assert Policy.model_validate(policy.model_dump(mode="json")) == policy
+
+
+def test_values_are_read_by_their_declared_type_and_not_by_yaml():
+    policy = parse_policy(changed("[F, M]", "[NO, 010, 1.50, 12:30, on]").replace("1.0e-6", "1e-6"))
+    sex = policy.datasets["clinic"].tables["patients"].columns["sex"]
+    assert sex.values == ("NO", "010", "1.50", "12:30", "on")
+    assert policy.populations["patients"].budget.delta == 1e-6
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_policy_saved_on_windows_reads_the_same(encoding):
+    assert parse_policy(SAMPLE.replace("\n", "\r\n").encode(encoding)) == parse_policy(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (
+            "max_rows: 1000",
+            "max_row: 1000",
+            "line 16, datasets.clinic.tables.visits.max_row: there is no such",
+        ),
+        ("[0, 100]", "[100, 0]", "line 22, .*lowest, highest"),
+        ("[0, 100]", "[0, lots]", "'lots' is not a valid integer"),
+        ("[0, 5000]", "[0, .inf]", "not a valid real"),
+        ("2024-01-01T00:00:00", "2024", "write it as 2024-01-31"),
+        ("{type: text}", "{type: text, bounds: [a, z]}", "cannot have `bounds`"),
+        ("epsilon: 3", "epsilon: 0", "greater than 0"),
+        ("delta: 1.0e-6", "delta: 0", "needs `composition: basic`"),
+        ("population: patients", "population: people", "not under `populations`"),
+        ("user: ben", "user: bob", "not under `users`"),
+        ("team: growth, dataset", "team: sales, dataset", "has no user"),
+        ("epsilon: 0.5, per", "per", "needs an `epsilon`"),
+        ("public: true", "public: false", "say whose rows these are"),
+        ("person: patient_id", "person_per_row: true", "population of its own"),
+        ("person: patient_id", "person_through: {column: a, table: visits, key: b}", "in a circle"),
+        ("  ben:", "  ana:", "`ana` is given twice"),
+        ("grants:", "grants: [", "not valid YAML"),
+        (SAMPLE, "", "expected settings"),
+    ],
+)
+def test_a_fault_is_named(old, new, words):
+    with pytest.raises(SetupError, match=words):
+        parse_policy(changed(old, new))
+
+
+def test_only_a_weak_budget_is_warned_of():
+    assert parse_policy(SAMPLE).warnings() == []
+    assert "is weak" in parse_policy(changed("epsilon: 3", "epsilon: 100000")).warnings()[0]
+
+
+@pytest.mark.parametrize(
+    ("period", "start", "end"),
+    [("day", (1, 31), (2, 1)), ("week", (1, 29), (2, 5)), ("month", (1, 1), (2, 1))],
+)
+def test_periods_follow_the_calendar_in_utc(period, start, end):
+    moment = datetime.fromisoformat("2024-02-01T00:30+01:00")
+    assert period_start(period, moment) == datetime(2024, *start, tzinfo=UTC)
+    assert next_period_start(period, moment) == datetime(2024, *end, tzinfo=UTC)
