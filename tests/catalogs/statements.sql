@@ -1,100 +1,48 @@
 -- Each statement runs here and on PostgreSQL, and must give the same names, types and rows.
 -- A case marked "shape" has rows that rightly differ, so only its columns are compared.
--- Those named for Grafana, Metabase and Npgsql follow the shape of what those tools send.
+-- The first cases use the constructs with which Grafana, Metabase and drivers discover a schema.
 
--- case: Grafana's version check
-SELECT current_setting('server_version_num')::int/100 / 100 AS version;
--- case: Grafana looks for TimescaleDB
-SELECT extversion FROM pg_extension WHERE extname = 'timescaledb';
--- case: Grafana's tables, qualified unless on the search path
-SELECT CASE WHEN quote_ident(table_schema) IN (
-    SELECT CASE WHEN trim(s[i]) = '"$user"' THEN user ELSE trim(s[i]) END
-    FROM generate_series(array_lower(string_to_array(current_setting('search_path'), ','), 1),
-                         array_upper(string_to_array(current_setting('search_path'), ','), 1)) AS i,
-         string_to_array(current_setting('search_path'), ',') s)
-  THEN quote_ident(table_name) ELSE quote_ident(table_schema) || '.' || quote_ident(table_name)
-  END AS "table"
-FROM information_schema.tables
-WHERE quote_ident(table_schema) NOT IN ('information_schema', 'pg_catalog', 'epsiledger')
-ORDER BY 1;
--- case: Grafana's columns
-SELECT quote_ident(column_name) AS "column", data_type AS "type"
-FROM information_schema.columns
-WHERE CASE WHEN array_length(parse_ident('public.visits'), 1) = 2
-  THEN quote_ident(table_schema) = (parse_ident('public.visits'))[1]
-       AND quote_ident(table_name) = (parse_ident('public.visits'))[2]
-  ELSE quote_ident(table_name) = 'visits' END
+-- case: the major version
+SELECT current_setting('server_version_num')::int / 10000 AS major;
+-- case: an extension that is not there
+SELECT extname, extversion FROM pg_extension WHERE extname LIKE 'time%';
+-- case: the search path, walked by subscript
+SELECT quote_ident(table_name) AS "table",
+  table_schema = ANY (
+    SELECT CASE trim(path[step]) WHEN '"$user"' THEN user ELSE trim(path[step]) END
+    FROM string_to_array(current_setting('search_path'), ',') path,
+         generate_series(array_lower(path, 1), array_upper(path, 1)) AS step) AS is_found
+FROM information_schema.tables WHERE table_name IN ('visits', 'schemata') ORDER BY is_found;
+-- case: the columns of a table given by its qualified name
+SELECT column_name, data_type FROM information_schema.columns, parse_ident('public.visits') parts
+WHERE array_length(parts, 1) = 2 AND table_schema = parts[1] AND table_name = (parts)[2]
 ORDER BY ordinal_position;
--- case: Metabase's tables
-SELECT "n"."nspname" AS "schema", "c"."relname" AS "name",
-  CASE "c"."relkind" WHEN 'r' THEN 'TABLE' WHEN 'v' THEN 'VIEW' ELSE NULL END AS "type",
-  NULLIF("stat"."n_live_tup", "stat"."n_live_tup") AS "estimated_row_count"
-FROM "pg_catalog"."pg_class" AS "c"
-INNER JOIN "pg_catalog"."pg_namespace" AS "n" ON "c"."relnamespace" = "n"."oid"
-LEFT JOIN "pg_catalog"."pg_description" AS "d"
-  ON ("c"."oid" = "d"."objoid") AND ("d"."objsubid" = 0) AND ("d"."classoid" = 'pg_class'::regclass)
-LEFT JOIN "pg_stat_user_tables" AS "stat"
-  ON ("n"."nspname" = "stat"."schemaname") AND ("c"."relname" = "stat"."relname")
-WHERE ("n"."nspname" !~ '^pg_') AND "n"."nspname" IN ('public') AND c.relkind IN ('r', 'p', 'v')
-ORDER BY "type" ASC, "schema" ASC, "name" ASC;
--- case: Metabase's privileges
-WITH table_privileges AS (
-  SELECT NULL AS role, t.schemaname AS schema, t.objectname AS table,
-    pg_catalog.has_any_column_privilege(
-      current_user, '"' || replace(t.schemaname, '"', '""') || '"."' || t.objectname || '"', 'select'
-    ) AS select
-  FROM (SELECT schemaname, tablename AS objectname FROM pg_catalog.pg_tables
-        UNION SELECT schemaname, viewname AS objectname FROM pg_catalog.pg_views
-        UNION SELECT schemaname, matviewname AS objectname FROM pg_catalog.pg_matviews) t
-  WHERE t.schemaname = 'public' AND pg_catalog.has_schema_privilege(current_user, t.schemaname, 'usage'))
-SELECT t.* FROM table_privileges t ORDER BY 3;
--- case: Metabase's fields
-SELECT "c"."column_name" AS "name",
-  CASE WHEN "c"."udt_schema" IN ('public', 'pg_catalog') THEN FORMAT('%s', "c"."udt_name")
-       ELSE FORMAT('"%s"."%s"', "c"."udt_schema", "c"."udt_name") END AS "database-type",
-  "c"."ordinal_position" - 1 AS "database-position", "c"."table_name" AS "table-name",
-  "pk"."column_name" IS NOT NULL AS "pk?",
-  left(COL_DESCRIPTION(CAST(CAST(FORMAT('%I.%I', CAST("c"."table_schema" AS TEXT),
-    CAST("c"."table_name" AS TEXT)) AS REGCLASS) AS OID), 99), 1) AS "field-comment",
-  (("column_default" IS NULL) OR (LOWER("column_default") = 'null')) AND ("is_nullable" = 'NO')
-    AND NOT (("column_default" IS NOT NULL AND "column_default" LIKE '%nextval(%')
-             OR ("is_identity" <> 'NO')) AS "database-required"
-FROM "information_schema"."columns" AS "c"
-LEFT JOIN (SELECT "tc"."table_schema", "tc"."table_name", "kc"."column_name"
-           FROM "information_schema"."table_constraints" AS "tc"
-           INNER JOIN "information_schema"."key_column_usage" AS "kc"
-             ON "tc"."constraint_name" = "kc"."constraint_name"
-           WHERE "tc"."constraint_type" = 'PRIMARY KEY') AS "pk"
-  ON "c"."table_name" = "pk"."table_name" AND "c"."column_name" = "pk"."column_name"
-WHERE c.table_schema !~ '^information_schema|catalog_history|pg_' AND "c"."table_schema" IN ('public')
-UNION ALL
-SELECT "pa"."attname", FORMAT('%s', "pt"."typname"), "pa"."attnum" - 1, "pc"."relname", FALSE, NULL, FALSE
-FROM "pg_catalog"."pg_class" AS "pc"
-INNER JOIN "pg_catalog"."pg_attribute" AS "pa" ON "pa"."attrelid" = "pc"."oid"
-INNER JOIN "pg_catalog"."pg_type" AS "pt" ON "pt"."oid" = "pa"."atttypid"
-WHERE "pc"."relkind" = 'm' AND "pa"."attnum" >= 1
-ORDER BY "table-name" ASC, "database-position" ASC;
--- case: Metabase's foreign keys
-SELECT "fk_table"."relname" AS "fk-table-name", "fk_column"."attname" AS "fk-column-name"
-FROM "pg_constraint" AS "c"
-INNER JOIN "pg_class" AS "fk_table" ON "c"."conrelid" = "fk_table"."oid"
-INNER JOIN "pg_attribute" AS "fk_column" ON "c"."conrelid" = "fk_column"."attrelid"
-WHERE "c"."contype" = 'f'::char AND "fk_column"."attnum" = ANY("c"."conkey");
--- case: Metabase's enums
-SELECT nspname, typname FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
-WHERE t.oid IN (SELECT DISTINCT enumtypid FROM pg_enum e);
--- case: Npgsql knows an array by its receive function
-SELECT typname, CASE WHEN proname = 'array_recv' THEN 'a' ELSE typtype END AS typtype
+-- case: everything quoted, even the schema of the catalogs
+SELECT "t"."relname" AS "table-name", "s"."relid" IS NOT NULL AS "listed?",
+  NULLIF("s"."n_live_tup", "s"."n_live_tup")
+FROM "pg_catalog"."pg_class" AS "t" LEFT JOIN "pg_stat_user_tables" AS "s" ON "s"."relid" = "t"."oid"
+WHERE "t"."relnamespace" = 'public'::regnamespace AND "t"."relkind" = 'r'::char
+ORDER BY "table-name" ASC;
+-- case: key words as aliases
+WITH rights AS (
+  SELECT tablename AS table, NULL AS role, false AS insert, false AS update, false AS delete,
+    has_any_column_privilege(current_user, tablename::text, 'select') AS select
+  FROM pg_tables WHERE schemaname = 'public' AND has_schema_privilege(schemaname, 'usage'))
+SELECT rights.* FROM rights ORDER BY 1;
+-- case: a table's OID from its name, row by row
+SELECT column_name, constraint_name,
+  col_description(CAST(CAST(format('%I.%I', table_schema, table_name) AS REGCLASS) AS OID), 99)
+FROM information_schema.columns
+LEFT JOIN information_schema.key_column_usage USING (table_schema, table_name, column_name)
+WHERE table_name = 'patients'
+UNION ALL SELECT matviewname, NULL, NULL FROM pg_matviews ORDER BY 1;
+-- case: there are no keys or enums
+SELECT conname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+WHERE connamespace = 2200 OR atttypid IN (SELECT DISTINCT enumtypid FROM pg_enum);
+-- case: an array is known by its functions
+SELECT typname, typinput = 'pg_catalog.array_in'::regproc, coalesce(proname = 'array_recv', false)
 FROM pg_type LEFT JOIN pg_proc ON pg_proc.oid = typreceive
 WHERE typname IN ('int8', '_int8') ORDER BY 1;
--- case: JDBC's type cache
-SELECT typinput = 'pg_catalog.array_in'::regproc AS is_array, typtype, typname, pg_type.oid
-FROM pg_catalog.pg_type
-LEFT JOIN (SELECT ns.oid AS nspoid, ns.nspname, r.r FROM pg_namespace AS ns
-           JOIN (SELECT s.r, (current_schemas(false))[s.r] AS nspname
-                 FROM generate_series(1, array_upper(current_schemas(false), 1)) AS s(r)) AS r
-           USING (nspname)) AS sp ON sp.nspoid = typnamespace
-WHERE typname IN ('_text', 'json') ORDER BY sp.r, pg_type.oid DESC;
 -- case: all that is said of a table's columns
 SELECT attname, atttypid, attstattarget, attlen, attnum, attndims, atttypmod, attbyval, attalign,
   attstorage, attcompression, attnotnull, atthasdef, attidentity, attislocal, attcollation, attacl

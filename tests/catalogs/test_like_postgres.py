@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from epsiledger.gateway.catalogs.builtin.relations import BUDGET, RELATIONS
-from epsiledger.gateway.catalogs.statements import is_catalog_query
+from epsiledger.gateway.catalogs.statements import NamedOid, is_catalog_query
 
 _, *_WRITTEN = Path(__file__).with_name("statements.sql").read_text().split("-- case: ")
 CASES = dict(case.split("\n", 1) for case in _WRITTEN)
@@ -37,7 +37,8 @@ def test_statement(name, catalogs, real_15):
     if name.startswith("shape"):
         assert len(result.rows) == expected.rowcount
     else:
-        assert result.rows == expected.fetchall()
+        rows = [tuple(str(v) if isinstance(v, NamedOid) else v for v in row) for row in result.rows]
+        assert rows == expected.fetchall()
 
 
 def test_every_catalog_has_postgresqls_columns(catalogs, real_15):

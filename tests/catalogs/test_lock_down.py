@@ -76,8 +76,10 @@ def test_parameters_literals_and_names_stay_what_they_are(text, catalogs):
         "SELECT " + "(" * 100 + "1" + ")" * 100,
         "SELECT 1" + " + 1" * 5000,
         "SELECT " + "1 / (" * 30 + "1" + ")" * 30,
+        "SELECT " + ", ".join(["1 / (" * 12 + "1" + ")" * 12] * 1000),
+        f"WITH w AS (SELECT {', '.join('1' * 1600)}) SELECT 1 FROM {', '.join('w' * 9000)}",
     ],
-    ids=["rows", "bytes", "parentheses", "chain", "doubling"],
+    ids=["rows", "bytes", "parentheses", "chain", "doubling", "many doublings", "many columns"],
 )
 def test_too_large(sql, catalogs):
     with pytest.raises(TooLarge):

@@ -17,7 +17,7 @@ from epsiledger.gateway.catalogs.builtin.types import NAMED_OIDS
 from epsiledger.gateway.catalogs.information_schema import INFORMATION_SCHEMA
 from epsiledger.gateway.catalogs.pg_catalog import ARRAY_FUNCTIONS, PG_CATALOG, comments
 from epsiledger.gateway.catalogs.published import Published, publish
-from epsiledger.gateway.catalogs.sandbox import pool
+from epsiledger.gateway.catalogs.sandbox import limits, pool
 from epsiledger.gateway.catalogs.sandbox.server_functions import Directory
 from epsiledger.gateway.catalogs.sandbox.worker import Job, Row
 from epsiledger.gateway.catalogs.translation.queries import Translation, translate_statement
@@ -69,6 +69,7 @@ class Snapshot:
             _STATEMENTS_KEPT, lambda made: len(made.sql) <= _LARGEST_KEPT
         )
         self._replies = _Recent[bytes](_STATEMENTS_KEPT, lambda made: len(made) <= _LARGEST_KEPT)
+        self._turns = threading.BoundedSemaphore(limits.WORKERS_FOR_ONE)
         self._paths: dict[str, dict[int, tuple[str, ...]]] = {
             "regclass": {each.oid: (each.schema, each.name) for each in published.relations},
             "regnamespace": {oid: (name,) for name, oid in SCHEMAS.items()},
@@ -100,7 +101,11 @@ class Snapshot:
     def run(self, job: Job) -> list[Row]:
         """A job holds all that its rows depend on, so a kept reply is never stale."""
         request = pickle.dumps(job)
-        return pool.rows_of(self._replies.get(_digest(request), lambda: pool.ask(request)))
+        return pool.rows_of(self._replies.get(_digest(request), lambda: self._ask(request)))
+
+    def _ask(self, request: bytes) -> bytes:
+        with self._turns:
+            return pool.ask(request)
 
 
 _snapshots: WeakKeyDictionary[Gateway, _Recent[Snapshot]] = WeakKeyDictionary()

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
 from epsiledger.errors import QueryRefused
 from epsiledger.gateway.budgets import list_accounts
@@ -25,6 +25,7 @@ from epsiledger.gateway.catalogs.snapshots import Snapshot, column_json, snapsho
 from epsiledger.gateway.catalogs.translation.casts import held_as
 from epsiledger.gateway.catalogs.translation.tables import stored_name
 from epsiledger.gateway.gateway import Caller, Gateway
+from epsiledger.gateway.wire.text_format import Interval
 from epsiledger.policy.columns import naive_utc
 
 __all__ = [
@@ -59,6 +60,20 @@ class CatalogSession:
 class CatalogResult:
     columns: list[tuple[str, int]]  # each one's name and type OID
     rows: list[tuple[Any, ...]]
+
+
+class NamedOid(int):
+    """A regclass or the like: a number in the binary format, and a name in text."""
+
+    _name: str
+
+    def __new__(cls, oid: int, name: str) -> Self:
+        named = super().__new__(cls, oid)
+        named._name = name
+        return named
+
+    def __str__(self) -> str:
+        return self._name
 
 
 def describe_catalog_query(
@@ -111,6 +126,8 @@ def _types_of(oids: Sequence[int]) -> list[str]:
 
 
 def _as_text(parameter: Any) -> str | None:
+    if isinstance(parameter, Interval):
+        return f"{parameter.months} months {parameter.days} days {parameter.microseconds} us"
     if isinstance(parameter, list | tuple):
         return write_array([_as_text(element) for element in parameter])
     return None if parameter is None else str(parameter)
@@ -161,9 +178,11 @@ def _finished(value: Any, kind: str, directory: Directory) -> Any:
     if element := element_of(kind):
         return [_finished(each, element, directory) for each in value]
     if kind in NAMED_OIDS:
-        return directory.name_of(kind, value)
+        return NamedOid(value, directory.name_of(kind, value))
     if kind == "numeric":
         return Decimal(repr(value).removesuffix(".0"))
     if kind == "timestamptz" and isinstance(value, datetime):
         return value.replace(tzinfo=UTC)
+    if isinstance(value, timedelta):
+        return Interval(value.seconds * 1_000_000 + value.microseconds, value.days, 0)
     return value

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 
 from epsiledger.errors import Problem, SourceUnavailable
@@ -67,8 +68,12 @@ def ask(request: bytes) -> bytes:
     """Run a pickled job, and give a reply for `rows_of`."""
     with _places:
         taken = _take()
+        started = time.monotonic()
         reply = taken.ask(request)
-        _idle.append(taken)
+        if time.monotonic() - started < limits.SECONDS / 5:
+            _idle.append(taken)
+        else:  # it would go on holding the memory, or be killed just as it is taken again
+            taken.stop()
         return reply
 
 

@@ -4,6 +4,7 @@ It is a process because DuckDB's memory limit leaves out the strings and lists t
 build, and because only a process can be stopped at any moment.
 """
 
+import faulthandler
 import pickle
 import sys
 from collections.abc import Callable, Mapping
@@ -144,4 +145,8 @@ def serve() -> None:
     send(sys.stdout.buffer, b"ready")
     with suppress(EOFError):
         while True:
-            send(sys.stdout.buffer, _reply(receive(sys.stdin.buffer)))
+            request = receive(sys.stdin.buffer)
+            # If the gateway dies meanwhile, nothing else would stop an endless statement.
+            faulthandler.dump_traceback_later(2 * limits.SECONDS, exit=True)
+            send(sys.stdout.buffer, _reply(request))
+            faulthandler.cancel_dump_traceback_later()

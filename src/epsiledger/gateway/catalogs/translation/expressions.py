@@ -39,6 +39,7 @@ _NO_WAY = "The catalogs answer only plain SELECTs."
 
 def translate(node: Node, scope: Scope) -> Value:
     value = _translate(node, scope)
+    scope.statement.spend(len(value.sql))
     return Value(f"(NOT {value.sql})", "bool") if node.args.get("negate") else value
 
 
@@ -258,7 +259,7 @@ def _call(node: Node, scope: Scope) -> Value:
     if name == "array":
         return _array(arguments, scope)
     inside = "{}"
-    if arguments and isinstance(order := arguments[-1], exp.Order):
+    if arguments and isinstance(order := arguments[-1], exp.Order) and order.this:
         arguments[-1], inside = order.this, inside + _order(order, scope)
     if arguments and isinstance(arguments[0], exp.Distinct):
         arguments[:1], inside = arguments[0].expressions, f"DISTINCT {inside}"

@@ -82,6 +82,7 @@ def _query(node: Node, scope: Scope) -> Query:
                 query = replace(query, sql=f"SELECT * FROM ({query.sql})")
         case _:
             raise unsupported(node, "The catalogs can only be read, with SELECT.")
+    scope.statement.spend(len(opening) + len(query.sql))
     return replace(query, sql=opening + query.sql + _order_and_limit(node, query, scope))
 
 
@@ -161,8 +162,8 @@ def _outputs(nodes: Sequence[Node], scope: Scope) -> tuple[list[str], list[Value
 
 
 def _column_name(node: Node) -> str | None:
-    if called := call_of(node):
-        return {exp.StrPosition: "position", exp.Pow: None}.get(type(node), called[0])
+    if (called := call_of(node)) and not isinstance(node, exp.Pow):
+        return "position" if isinstance(node, exp.StrPosition) else called[0]
     match node:
         case exp.Alias():
             return name_of(node.args["alias"])

@@ -9,7 +9,9 @@ from epsiledger.analytics_backends.binder.parse import Node, too_deep
 from epsiledger.errors import QueryRefused
 from epsiledger.gateway.catalogs.builtin.relations import Relation
 
-_LONGEST_SQL = 2_000_000  # some functions repeat an argument, so nesting them multiplies it
+# In characters written or names searched. A short statement can stand for a vast one: some
+# functions repeat an argument, and a star repeats a table's columns.
+_MOST_WORK = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -17,10 +19,6 @@ class Value:
     sql: str
     type: str
     parameter: int | None = None  # its index, if it is a parameter whose type is still open
-
-    def __post_init__(self) -> None:
-        if len(self.sql) > _LONGEST_SQL:
-            raise too_deep()
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,12 @@ class Statement:
         self.translate_query = translate_query
         self.reads: defaultdict[Relation, set[str]] = defaultdict(set)
         self._numbers = count()
+        self._work = 0
+
+    def spend(self, work: int) -> None:
+        self._work += work
+        if self._work > _MOST_WORK:
+            raise too_deep()
 
     def new_name(self) -> str:
         return f"t{next(self._numbers)}"
@@ -72,6 +76,7 @@ class Scope:
         return replace(self, fields=fields, outer=self)
 
     def of_table(self, table: str | None) -> list[Field]:
+        self.statement.spend(len(self.fields))
         return [
             each for each in self.fields if (each.table == table if table else not each.is_merged)
         ]

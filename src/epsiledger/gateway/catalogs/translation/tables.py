@@ -34,6 +34,7 @@ def translate_from(first: Node, joins: Sequence[Node], scope: Scope) -> Item:
     for join in joins:
         allow_only(join, "this", "side", "kind", "on", "using")
         before = [field for item in (*earlier, current) for field in item.fields]
+        scope.statement.spend(len(before) + len(current.sql))
         right = _item(join.this, before, scope)
         if any(join.args.get(name) for name in ("side", "kind", "on", "using")):
             current = _join(current, right, join, scope)
@@ -132,6 +133,7 @@ def _derived(node: Node, default_name: str | None, query: Query, scope: Scope) -
         Field(table, name, Value(f"{held}.c{at}", common_type([query.types[at]])))
         for at, name in enumerate(renamed(query.names, node))
     ]
+    scope.statement.spend(sum(len(field.value.sql) for field in fields))
     source = query.sql if query.sql.isidentifier() else f"({query.sql})"
     return Item(f"{source} AS {held}", fields)
 
