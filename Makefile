@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-superset lint bench
 
 demo: .venv/installed
 	$(BIN)/epsiledger demo
 
 test: .venv/installed
 	$(BIN)/pytest -q -n auto --dist loadfile
+
+test-superset: .venv/installed .bench/superset/installed
+	$(BIN)/pytest -q tests/superset/check_dashboard.py
+
+.bench/superset/installed: tests/superset/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet uv
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --requirement $<
+	touch $@
 
 lint: .venv/installed
 	$(BIN)/ruff check .
