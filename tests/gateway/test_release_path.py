@@ -109,7 +109,7 @@ def test_a_spent_budget_still_replays_and_gives_public_answers(site):
     ]
 
 
-@pytest.mark.parametrize("step", ["read_and_noise", "record_release", "finish", "record_answer"])
+@pytest.mark.parametrize("step", ["read_and_noise", "record_stage", "finish", "record_answer"])
 def test_a_retry_after_a_crash_runs_under_the_one_charge(site, monkeypatch, step):
     with monkeypatch.context() as patch, pytest.raises(TypeError):
         patch.setattr(release_path, step, None)

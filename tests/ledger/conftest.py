@@ -31,8 +31,8 @@ class Books:
                 name: {"population": population, "source": place, "tables": {"t": {"person": "p"}}}
                 for name, (population, place) in datasets.items()
             },
-            users={"ana": {"team": team}, "ben": {"team": "t"}},
-            grants=grants or [{"team": "t", "dataset": name} for name in datasets],
+            users={"ana": {"team": team}, "ben": {"team": team}},
+            grants=grants or [{"team": team, "dataset": name} for name in datasets],
         )
         places = {name: {place} for name, (_, place) in datasets.items()}
         self.stored = apply_policy(self.ledger, policy, places)

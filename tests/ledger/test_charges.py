@@ -9,14 +9,13 @@ from epsiledger.errors import BudgetSpent, Conflict
 from epsiledger.ledger.answers import (
     RequestKey,
     earlier_attempt,
-    find_release,
     record_answer,
-    record_release,
+    record_stage,
 )
 from epsiledger.ledger.audit import list_entries, verify
-from epsiledger.ledger.charges import PolicyChanged
-from epsiledger.mechanisms.costs import Price
-from epsiledger.mechanisms.noise import Mechanism
+from epsiledger.ledger.charges import Outdated
+from epsiledger.ledger.pieces import FLIGHT_TIME, last_entry_unless_in_flight
+from epsiledger.ledger.tables import Stage
 
 OPEN = {"team": "t", "dataset": "clinic"}
 
@@ -89,7 +88,7 @@ def test_a_charge_planned_under_an_older_policy_is_not_made(books):
     older = books.stored
     books.apply(budget=0.5)
     books.stored = older
-    with pytest.raises(PolicyChanged):
+    with pytest.raises(Outdated):
         books.charge(0.9)
     assert list_entries(books.ledger, 0, 9) == []
 
@@ -109,21 +108,27 @@ def test_a_key_is_charged_once_however_many_race(books):
     assert earlier_attempt(books.ledger, RequestKey("ben", "k", "request")).entry is None
 
 
-def test_only_the_first_release_and_answer_are_ever_given(books):
+def test_only_the_first_stage_and_answer_are_ever_given(books):
     key = RequestKey("ana", "k", "request")
     entry = books.charge(0.1, key=key)
-    assert earlier_attempt(books.ledger, key).release is None
+    assert earlier_attempt(books.ledger, key).stages == []
     for draw in ("first", "second"):
-        assert record_release(books.ledger, entry, "reuse", draw).content == "first"
-        assert record_answer(books.ledger, key, draw) == "first"
+        stage = Stage(entry_id=entry.id, number=0, is_last=True, content=draw)
+        assert record_stage(books.ledger, stage) == (draw == "first")
+    assert earlier_attempt(books.ledger, key).stages == ["first"]
+    assert [record_answer(books.ledger, key, draw) for draw in ("first", "second")] == ["first"] * 2
 
 
-def test_a_release_is_found_only_if_it_is_precise_enough(books):
-    for epsilon in (0.2, 0.4, 0.1):
-        record_release(books.ledger, books.charge(epsilon), "reuse", str(epsilon))
-    assert find_release(books.ledger, "reuse", Price(Mechanism.LAPLACE, 0.1, 0)).content == "0.4"
-    assert find_release(books.ledger, "reuse", Price(Mechanism.LAPLACE, 0.5, 0)) is None
-    assert find_release(books.ledger, "other", Price(Mechanism.LAPLACE, 0.1, 0)) is None
+def test_a_purchase_is_in_flight_until_it_is_settled_or_stale(books):
+    entries = [books.charge(0.1), books.charge(0.1)]
+    assert last_entry_unless_in_flight(books.ledger, "another plan") == 2
+    for entry in entries:
+        assert last_entry_unless_in_flight(books.ledger, "plan") is None
+        record_stage(books.ledger, Stage(entry_id=entry.id, number=0, is_last=True, content=""))
+    assert last_entry_unless_in_flight(books.ledger, "plan") == 2
+    books.charge(0.1)
+    books.clock.now += FLIGHT_TIME
+    assert last_entry_unless_in_flight(books.ledger, "plan") == 3
 
 
 @pytest.mark.parametrize("seed", range(3))

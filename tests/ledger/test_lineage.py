@@ -75,3 +75,10 @@ def test_composition_is_fixed_at_the_first_charge(books):
 
 def test_only_a_changed_policy_is_a_new_version(books):
     assert [books.apply(budget=each).version for each in (1, 2, 2, 1)] == [1, 2, 2, 3]
+
+
+def test_a_cap_follows_a_renamed_team(books):
+    books.charge(0.4)
+    books.apply(grants=[{"team": "new", "dataset": "clinic", "epsilon": 0.5}], team="new")
+    with pytest.raises(BudgetSpent, match="team new on clinic"):
+        books.charge(0.2, user="ben")

@@ -8,7 +8,9 @@ from sqlmodel import SQLModel
 
 from epsiledger.errors import SetupError
 from epsiledger.ledger.audit import verify
-from epsiledger.ledger.tokens import issue_token, user_of_token
+from epsiledger.ledger.glances import glance
+from epsiledger.ledger.tokens import issue_token
+from tests.support.comparing import plain_rows
 from tests.support.gateways import run
 
 
@@ -77,8 +79,14 @@ def test_audit_verify_exits_with_what_it_found(books, where):
 
 def test_tokens_are_stored_only_as_hashes_with_one_salt_a_user(books):
     tokens = [issue_token(books.ledger, user) for user in ("ana", "ana", "ben")]
-    assert [user_of_token(books.ledger, token) for token in tokens] == ["ana", "ana", "ben"]
-    assert user_of_token(books.ledger, tokens[0][:-1]) is None
+    assert [glance(books.ledger, token).user for token in tokens] == ["ana", "ana", "ben"]
+    assert glance(books.ledger, tokens[0][:-1]).user is None
     stored = repr(execute(books, "SELECT * FROM token"))
     assert not any(token[4:] in stored for token in tokens)
     assert execute(books, "SELECT count(DISTINCT salt) FROM user_salt") == [(2,)]
+
+
+def test_verify_writes_nothing_to_a_database_that_is_no_ledger(postgres):
+    url = postgres.new_database()
+    assert "holds no ledger" in run("audit", "verify", "--ledger", url).stderr
+    assert plain_rows(url, "SELECT 1 FROM pg_tables WHERE schemaname = 'public'") == []

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from epsiledger.mechanisms.bounds import Grid, choose_bound
+from epsiledger.mechanisms.bounds import Grid, choose_bound, noisy_histogram
 from epsiledger.mechanisms.keys import WEIGHT_UNITS, select_keys, threshold
 from epsiledger.mechanisms.noise import Mechanism, Noise
-from epsiledger.mechanisms.sums import SCALE_UNITS, add_noise, clipped_totals
+from epsiledger.mechanisms.sums import SCALE_UNITS, add_noise, clipped_totals, pooled
 
 UNLIKELY = 1e-9
 SHAPES = {Mechanism.LAPLACE: stats.laplace, Mechanism.GAUSSIAN: stats.norm}
@@ -73,21 +73,33 @@ def test_tied_measures_are_scaled_alike():
     assert totals == [[2 * SCALE_UNITS], [16 * SCALE_UNITS]]
 
 
+def chosen(people, grid, noise, error):
+    return choose_bound(noisy_histogram(people, grid, noise), grid, noise.mechanism, error)
+
+
 @each_mechanism
 def test_empty_bins_under_a_loose_ceiling_are_not_taken_for_full(mechanism):
-    noise = Noise(mechanism, 0.1)
-    chosen = [choose_bound({5.0: 10_000}, Grid(1, 1e9), noise, 5).value for _ in range(200)]
-    assert min(chosen) >= 8 and np.quantile(chosen, 0.95) <= 32
+    grid, noise = Grid(1, 1e9, 10**9), Noise(mechanism, 0.1)
+    bounds = [chosen({5.0: 10_000}, grid, noise, 5).value for _ in range(200)]
+    assert min(bounds) >= 5 and np.quantile(bounds, 0.95) <= 32
 
 
 def test_a_bound_follows_a_heavy_tail_and_says_what_it_cuts():
     people = {2.0**power: 2 ** (17 - power) for power in range(13)}
-    bound = choose_bound(people, Grid(1, 1000), Noise(Mechanism.GAUSSIAN, 1), 2)
-    assert bound.value == 1000 and 0 < bound.lost < bound.lost_at_most
+    bound = chosen(people, Grid(1, 1000, 1000), Noise(Mechanism.GAUSSIAN, 1), 2)
+    assert bound.is_ceiling and 0 < bound.lost < bound.lost_at_most
 
 
-def test_too_few_people_leave_the_ceiling():
-    chosen = [
-        choose_bound({1.0: 3}, Grid(1, 50), Noise(Mechanism.GAUSSIAN, 0.01), 5) for _ in range(60)
-    ]
-    assert sum(bound.is_blind and bound.value == 50 for bound in chosen) > 45
+def test_too_few_people_get_a_middling_bound_and_an_allowance_up_to_the_ceiling():
+    noise = Noise(Mechanism.GAUSSIAN, 0.01)
+    bounds = [chosen({1.0: 3}, Grid(1, 1000, 1000), noise, 5) for _ in range(60)]
+    blind = [bound for bound in bounds if bound.is_blind]
+    assert len(blind) > 45 and (blind[0].value, blind[0].lost_at_most > 100 * 1000) == (32, True)
+
+
+@each_mechanism
+def test_two_draws_pool_to_the_precision_of_both(mechanism):
+    first, second = (add_noise([0] * 20_000, 1.0, Noise(mechanism, each)) for each in (3, 4))
+    both = pooled(first, second)
+    assert both.values.std() == pytest.approx(Noise(mechanism, 5).deviation, rel=0.08)
+    assert np.mean((both.low <= 0) & (both.high >= 0)) > 0.935

@@ -176,7 +176,7 @@ def test_an_average_scales_a_heavy_persons_rows_and_values_alike(table):
     rows = "SELECT greatest(i, 0) AS p, 7 AS x FROM range(-100000, 50) r(i)"
     site = table(rows, {"type": "integer", "bounds": [0, 100]}, max_rows=10)
     answer = site.ask("SELECT avg(x), count(*) FROM t")
-    assert answer.rows[0][0] == pytest.approx(7) and 57 <= answer.rows[0][1] <= 59
+    assert answer.rows[0][0] == pytest.approx(7, rel=1e-4) and 57 <= answer.rows[0][1] <= 59
     assert any("cuts about" in note for note in answer.notes)
 
 

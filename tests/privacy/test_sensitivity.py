@@ -110,7 +110,7 @@ def test_the_extreme_patient_uses_nearly_all_of_the_price(sites, mechanism):
     "plant",
     [
         lambda patch: patch.setattr(sums, "class_scale", lambda limits, bounds: sums.SCALE_UNITS),
-        lambda patch: patch.setattr(Noise, "share", lambda noise, fraction: noise),
+        lambda patch: patch.setattr(Noise, "total", lambda noise, parts: max(parts, default=0)),
         lambda patch: patch.setattr(Noise, "scale", property(lambda n: 1 / n.strength / math.e)),
     ],
     ids=["no clipping", "each part takes the whole price", "too little noise"],

@@ -70,7 +70,8 @@ def test_stored_types_keep_their_meaning(site_of):
     }
     site = site_of(script, {'Odd "name': {"person": "p", "columns": columns}}, schema="Shop")
     sql = """SELECT sum(floor(price / 0.1)), sum(price), count(big),
-             count(*) FILTER (WHERE m = 'up'), count(*) FILTER (WHERE z < '2024-01-01'),
+             count(*) FILTER (WHERE m = 'up'),
+             count(*) FILTER (WHERE z AT TIME ZONE 'Europe/Oslo' < '2024-01-01 01:00'),
              count("it's" * "it's" * "it's") FROM "Odd ""name" """
     assert site.rows(sql) == [[10, 1, 1, 2, 1, 2]]
 
@@ -96,7 +97,7 @@ def test_unlisted_values_stay_in_totals_and_are_clamped_in_sums(site_of):
     site = site_of(GAPS, {"t": {"person": "p", "columns": {"x": DIGIT}}})
     answer = site.ask("SELECT x, count(*), sum(x) FROM t GROUP BY x HAVING count(*) > 0")
     assert answer.rows == [[1, 2, 2], [None, 2, 9]]
-    for words in ("outside 0 to 9", "unlisted values share", "no person are left out"):
+    for words in ("under 0 or over 9", "unlisted values share", "no person are left out"):
         assert words in " ".join(answer.notes)
     assert site.rows("SELECT count(*), sum(x) FROM t WHERE x > 20") == [[1, 9]]
 

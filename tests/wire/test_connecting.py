@@ -21,7 +21,7 @@ from epsiledger.gateway.wire.channel import Channel
 from epsiledger.gateway.wire.errors import FatalError, as_wire_error
 from epsiledger.gateway.wire.startup import read_opening
 from epsiledger.ledger.database import Ledger
-from epsiledger.ledger.tables import Release
+from epsiledger.ledger.tables import Stage
 from epsiledger.ledger.tokens import decoy_key, issue_token
 from epsiledger.policy.models import Policy
 from tests.support.gateways import clinic_policy
@@ -174,7 +174,7 @@ def test_shutting_down_records_what_is_under_way(guarded):
             assert guarded.served.process.poll() is None
         guarded.served.process.wait(20)
     with guarded.ledger.reading() as session:
-        assert session.get(Release, entries[0].id)
+        assert session.get(Stage, entries[0].id)
 
 
 def test_a_cancel_needs_the_connections_secret(wire, connection):

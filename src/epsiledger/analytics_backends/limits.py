@@ -9,6 +9,7 @@ EXPRESSION_WEIGHT = 60_000
 RELATION_DEPTH = 150
 GROUPING_SETS = 32
 RELEASES = 32
+PERIODS = 400  # that one query reads, where a person's period is the unit
 MEASURES = 64  # in one release
 
 PUBLIC_KEYS = 50_000  # for one group key; one with more is selected privately
@@ -16,8 +17,10 @@ CELLS = 250_000  # rows of a release, and of an answer
 PUBLIC_TABLE_ROWS = 1_000_000
 ROWS_SENT_TO_SOURCE = 50_000
 JOINED_ROWS_A_PERSON = 1_000_000
+STEPS_A_PERSON = 300_000_000  # their rows, times the operations and characters for each
 
 BUILT_TEXT_CHARACTERS = 2_000
 PATTERN_CHARACTERS = 500
+PLANNING_SECONDS = 10
 LOCAL_SECONDS = 20
 LOCAL_MEMORY = "2GB"

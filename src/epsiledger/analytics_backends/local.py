@@ -12,7 +12,7 @@ from typing import Any
 
 import duckdb
 
-from epsiledger.analytics_backends import limits
+from epsiledger.analytics_backends import deadlines, limits
 from epsiledger.analytics_backends.algebra.catalog import LocalCopy
 from epsiledger.analytics_backends.algebra.expressions import Call, Column, Type
 from epsiledger.analytics_backends.algebra.relations import (
@@ -46,11 +46,7 @@ def _cursor() -> Iterator[duckdb.DuckDBPyConnection]:
         try:
             yield cursor
         except (duckdb.InterruptException, duckdb.OutOfMemoryException):
-            raise TooLarge(
-                f"The work on public and noisy rows needs over {limits.LOCAL_SECONDS} seconds "
-                f"or {limits.LOCAL_MEMORY} of memory.",
-                "Join or generate fewer rows.",
-            ) from None
+            raise deadlines.too_much_work() from None
         except duckdb.Error as error:
             reason = str(error).splitlines()[0][:200]
             raise QueryRefused(f"The query cannot be evaluated: {reason}") from error
@@ -86,7 +82,7 @@ def run(
     """The relation's rows. `tables` holds the noisy table of each release that it reads."""
     sql = f"{_LocalWriter(tables).select(relation, columns, order)} LIMIT {most_rows + 1}"
     with _cursor() as cursor:
-        deadline = threading.Timer(limits.LOCAL_SECONDS, cursor.interrupt)
+        deadline = threading.Timer(deadlines.seconds_left(), cursor.interrupt)
         deadline.start()
         try:
             rows = cursor.execute(sql).fetchall()
@@ -102,6 +98,7 @@ def run(
 
 @lru_cache(maxsize=4096)
 def evaluate(constant: Call) -> Any:
+    deadlines.seconds_left()
     with _cursor() as cursor:
         return cursor.execute(f"SELECT {Writer(DUCKDB).expression(constant)}").fetchall()[0][0]
 

@@ -1,24 +1,29 @@
-"""Run a plan's releases against a source, in stages, within one price."""
+"""Buy what a basket lacks from a source, in stages, within one charge."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 
-from epsiledger.analytics_backends.algebra.relations import Limit, Row
+from epsiledger.analytics_backends.algebra.relations import Limit
 from epsiledger.analytics_backends.dialects.writer import Writer
 from epsiledger.analytics_backends.planner.plan import Plan
-from epsiledger.analytics_backends.releases.noising import noisy_table
+from epsiledger.analytics_backends.releases.noising import Noiser, Terms
+from epsiledger.analytics_backends.releases.pieces import Piece
 from epsiledger.analytics_backends.releases.reading import read
-from epsiledger.analytics_backends.releases.release import Release
+from epsiledger.analytics_backends.reuse.baskets import Basket, Settled
 from epsiledger.analytics_backends.sources.source import Session
 from epsiledger.errors import QueryRefused, SourceUnavailable
 from epsiledger.mechanisms.noise import Noise
 
+_ROUNDED_DOWN = 1 - 1e-12
+
 
 @dataclass(frozen=True)
-class Noised:
-    """All that a charge buys. It is differentially private, and may be stored and shared."""
-
-    tables: list[list[Row]]
-    notes: list[str]
+class Stage:
+    number: int
+    settled: Settled
+    bought: list[Piece]  # the new ones among its pieces
+    family: str
 
 
 def rehearse(plan: Plan, session: Session) -> None:
@@ -36,21 +41,29 @@ def rehearse(plan: Plan, session: Session) -> None:
             ) from None
 
 
-def noise_for(release: Release, plan: Plan, noise: Noise) -> Noise:
-    """A release's part of the query's price."""
-    selecting = sum(bool(each.keys.private) for each in plan.releases)
-    part = noise.share(release.weight / sum(each.weight for each in plan.releases))
-    return replace(part, tail=noise.tail / selecting if release.keys.private else 0.0)
+def read_and_noise(basket: Basket, session: Session, paid: Noise, now: datetime) -> Iterator[Stage]:
+    """Complete the basket, one release at a time. However its draws were planned, together they
+    use just what is left of the price.
 
-
-def read_and_noise(plan: Plan, session: Session, noise: Noise) -> Noised:
-    noised = Noised([], list(plan.release_notes))
-    for release in plan.releases:
-        own = noise_for(release, plan, noise)
-        table, notes = noisy_table(release, read(release, session, noised.tables, own), own)
-        noised.tables.append(table)
-        noised.notes.extend(notes)
-    return noised
+    Each stage must be recorded before the next is asked for. Whether a later one fails can depend
+    on its noisy values, and a retry that drew those again would show them again for nothing.
+    """
+    before = basket.settled
+    left = paid.less(
+        paid.total(each.strength for each in before), sum(each.tail for each in before)
+    )
+    due = basket.strength_due
+    stretch = left.strength / due * _ROUNDED_DOWN if due else 0.0
+    terms = Terms(stretch, left.tail / max(basket.selections, 1), basket.wish.epsilon, now)
+    for number in range(len(before), len(basket.needs)):
+        bought, strength, tail = [], 0.0, 0.0
+        if purchase := basket.needs[number].purchase:
+            bought = Noiser(purchase, read(purchase, session, basket.tables), terms).pieces()
+            strength = paid.total(purchase.strengths()) * stretch
+            tail = terms.tail if purchase.key_strength else 0.0
+            basket.complete(number, bought)
+        settled = Settled(pieces=basket.needs[number].found, strength=strength, tail=tail)
+        yield Stage(number, settled, bought, basket.family(basket.plan.releases[number]))
 
 
 def laplace_penalty(plan: Plan) -> float:

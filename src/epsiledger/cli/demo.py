@@ -32,8 +32,13 @@ _STEPS = (  # heading, user, SQL, epsilon
     ("Diagnoses are not listed, so they are selected privately", "ana", _TOP_DIAGNOSES, 1.0),
     ("Ben asks what Ana did, and gets a free replay", "ben", _BY_REGION, 1.0),
     ("Ben asks for rows, and is refused", "ben", "SELECT * FROM visits LIMIT 5", 0.1),
-    ("Ben spends most of his monthly cap", "ben", _TOTAL, 0.6),
-    ("Ben's next query is over the cap", "ben", "SELECT COUNT(*) FROM visits", 0.6),
+    (
+        "Ben spends most of his monthly cap (Gaussian charges count for less than their epsilon)",
+        "ben",
+        _TOTAL,
+        0.6,
+    ),
+    ("Ben's next query is over the cap", "ben", "SELECT AVG(age) FROM visits", 0.6),
 )
 
 console = Console(markup=False, highlight=False, soft_wrap=True)

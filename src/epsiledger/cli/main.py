@@ -3,6 +3,7 @@
 import logging
 import sys
 from enum import StrEnum
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +17,6 @@ from epsiledger.gateway.wire.limits import ConnectionLimits
 DEFAULT_PORT = 8470
 
 app = typer.Typer(
-    help="Differentially private SQL, charged to a durable ledger that refuses.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -50,6 +50,21 @@ class MechanismChoice(StrEnum):
     AUTO = "auto"
     LAPLACE = "laplace"
     GAUSSIAN = "gaussian"
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(version("epsiledger"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print it.")
+    ] = False,
+) -> None:
+    """Differentially private SQL, charged to a durable ledger that refuses."""
 
 
 @app.command()
@@ -138,13 +153,17 @@ def verify(state: State = None, ledger: LedgerUrl = None) -> None:
     raise typer.Exit(0 if verify_ledger(state, ledger) else 1)
 
 
-@app.command()
+# SQL may begin with a comment, which looks like an option.
+@app.command(context_settings={"ignore_unknown_options": True})
 def query(
     sql: Annotated[str, typer.Argument(help="One SELECT, or - to read it from standard input.")],
     dataset: Annotated[str | None, typer.Option(help="If the tables fit several.")] = None,
     epsilon: Annotated[float | None, typer.Option(help="The price. More buys less noise.")] = None,
     delta: Annotated[float | None, typer.Option(help="The price's delta.")] = None,
     mechanism: Annotated[MechanismChoice, typer.Option(help="The noise.")] = MechanismChoice.AUTO,
+    error: Annotated[
+        str | None, typer.Option(help="Pay the least for intervals this tight, as 50 or 2%.")
+    ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Pay, and reuse nothing.")] = False,
     estimate: Annotated[bool, typer.Option("--estimate", help="Only show the price.")] = False,
     as_json: AsJson = False,
@@ -155,6 +174,8 @@ def query(
     """Answer SQL privately, with 95% intervals."""
     request: dict[str, Any] = {"sql": sys.stdin.read() if sql == "-" else sql, "dataset": dataset}
     request |= {"epsilon": epsilon, "delta": delta, "mechanism": mechanism, "fresh": fresh}
+    if error:
+        request["error"] = float(error) if error.replace(".", "", 1).isdecimal() else error
     style = printing.chosen_style(as_json, as_csv)
     if estimate:
         printing.print_estimate(Client(url, token).estimate(request), style)

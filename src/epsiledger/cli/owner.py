@@ -18,7 +18,7 @@ def open_ledger(state: Path | None, url: str | None, *, may_create: bool) -> Led
     if state and url:
         raise SetupError("Give --state or --ledger (or EPSILEDGER_LEDGER), not both.")
     if url:
-        return Ledger.at_url(url)
+        return Ledger.at_url(url, may_create=may_create)
     folder = state or DEFAULT_STATE
     if not may_create and not (folder / LEDGER_FILE).exists():
         raise SetupError(f"There is no ledger in {folder}. Give the --state that `serve` has.")

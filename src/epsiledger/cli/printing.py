@@ -49,12 +49,20 @@ def print_estimate(estimate: Reply, style: Style) -> None:
     if style == "json":
         return print(json.dumps(estimate))
     fields = ["aggregate", "measure", "deviation_for_one_row", "deviation_at_most"]
-    _print_rows(fields, ([each[name] for name in fields] for each in estimate["noise"]), style)
+    rows = [[each[name] for name in fields] for each in estimate["noise"]]
+    if style == "table":
+        fields[2:] = ["noise if the bound is one row", "noise if it is the ceiling"]
+        rows = [
+            [*row[:2], *(f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in row[2:])]
+            for row in rows
+        ]
+    _print_rows(fields, rows, style)
     price = "This would be free."
     if not estimate["free"]:
         price = (
             f"This would cost {_price(estimate)}: {estimate['share_of_budget']:.2%} of the budget."
         )
+    price += "" if estimate["affordable"] else " It would be refused."
     return _print_remarks(f"{price} {_left(estimate['budget'])}", estimate["notes"], style)
 
 
@@ -66,7 +74,9 @@ def print_accounts(reply: Reply, style: Style) -> None:
         ["" if account[name] is None else account[name] for name in fields]
         for account in reply["accounts"]
     )
-    return _print_rows(fields, rows, style)
+    _print_rows(fields, rows, style)
+    promises = dict.fromkeys(account["promise"] for account in reply["accounts"])
+    return _print_remarks(" ".join(promises), [], style)
 
 
 def _price(charge: Reply) -> str:
@@ -74,9 +84,10 @@ def _price(charge: Reply) -> str:
 
 
 def _left(budget: Reply) -> str:
+    left = f"{budget['queries_left']:,}" if budget["queries_left"] < 10**9 else "over a billion"
     return (
         f"The account of {budget['account']} is at {budget['epsilon_spent']:.3g} of "
-        f"{budget['epsilon_limit']:g}, with room for {budget['queries_left']:,} such queries."
+        f"{budget['epsilon_limit']:g}. Queries left at this price: {left}."
     )
 
 

@@ -30,7 +30,9 @@ def load_policy(path: Path) -> Policy:
     """With the paths of its sources made absolute: they are relative to the policy's file."""
     policy = parse_policy(path.read_bytes())
     datasets = {
-        name: each.model_copy(update={"source": str(path.resolve().parent / each.source)})
+        name: each.model_copy(
+            update={"source": str(path.resolve().parent / Path(each.source).expanduser())}
+        )
         for name, each in policy.datasets.items()
         if is_path(each.source)
     }

@@ -2,77 +2,107 @@
 
 import logging
 import threading
-from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import replace
 from datetime import datetime
 
-from epsiledger.analytics_backends.algebra.catalog import Catalog
-from epsiledger.analytics_backends.planner.plan import Plan, plan_query
+from epsiledger.analytics_backends.planner.plan import Plan, Setting, plan_query
 from epsiledger.analytics_backends.sources.matching import match_dataset
 from epsiledger.analytics_backends.sources.opening import open_source
+from epsiledger.analytics_backends.sources.snapshots import Snapshot
 from epsiledger.analytics_backends.sources.source import Source, unavailable
-from epsiledger.errors import SetupError
+from epsiledger.errors import Problem, SetupError
+from epsiledger.gateway.recent import Recent
 from epsiledger.ledger.chain import digest
 from epsiledger.policy.datasets import Dataset
+from epsiledger.policy.models import Policy
 
 log = logging.getLogger(__name__)
 
 Epoch = tuple[datetime | None, int]  # when the calendar last began one, and the refreshes by hand
 
+_NOT_DEFINING = {"query", "dashboards", "snapshot"}
 _PLANS_KEPT = 256
 _LONGEST_KEPT_SQL = 20_000
 
 
-@dataclass
 class Edition:
-    """A dataset during one epoch. Public tables are copied once for each."""
+    """A dataset during one epoch. Public tables, and any snapshot, are copied once for each."""
 
-    dataset: Dataset
-    source: Source
-    catalog: Catalog
-    identity: str  # of the definition and the epoch: answers are reused only where it is equal
-    _plans: OrderedDict[str, tuple[datetime, Plan]] = field(default_factory=OrderedDict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    def __init__(self, dataset: Dataset, source: Source, setting: Setting, identity: str) -> None:
+        self.dataset = dataset
+        self.identity = identity  # of the definition and the epoch; pieces are reused within it
+        self.source: Source | Snapshot = source
+        self._public_tables = setting.catalog  # whose local copies last as long as they do
+        if dataset.snapshot:
+            self.source = Snapshot(source, setting.catalog)
+            setting = replace(setting, catalog=self.source.catalog)
+        self.setting, self.catalog = setting, setting.catalog
+        self._plans: Recent[tuple[datetime, Plan]] = Recent(_PLANS_KEPT)
 
-    def plan(self, sql: str, now: datetime) -> Plan:
-        with self._lock:
-            made_at, plan = self._plans.pop(sql, (now, None))
+    def plan(self, sql: str, now: datetime, beside: tuple[str, ...] = ()) -> Plan:
+        made_at, plan = self._plans.get((sql, beside)) or (now, None)
         if plan is None or (plan.valid_until and not made_at <= now < plan.valid_until):
-            grain = "hour" if self.dataset.refresh == "hourly" else "day"
-            made_at, plan = now, plan_query(sql, self.catalog, now, grain)
-        if len(sql) <= _LONGEST_KEPT_SQL:
-            with self._lock:
-                self._plans[sql] = made_at, plan
-                if len(self._plans) > _PLANS_KEPT:
-                    self._plans.popitem(last=False)
+            plan = plan_query(sql, self.setting, now, beside)
+            if len(sql) <= _LONGEST_KEPT_SQL:
+                self._plans.put((sql, beside), (now, plan))
         return plan
+
+    def dashboard_of(self, plan: Plan, now: datetime) -> str | None:
+        """The first dashboard that makes every release of the plan."""
+        wanted = {release.identity for release in plan.releases}
+        for name, dashboard in self.dataset.dashboards.items():
+            whole = self.plan("SELECT 1", now, dashboard.queries)
+            if wanted and wanted <= {release.identity for release in whole.releases}:
+                return name
+        return None
 
 
 class OpenDataset:
-    def __init__(self, name: str, dataset: Dataset) -> None:
-        self.dataset = dataset
-        self._name = name
+    def __init__(self, name: str, policy: Policy, now: datetime) -> None:
+        self.dataset = dataset = policy.datasets[name]
+        self._name, self._period = name, policy.population_of(name).period
         self._lock = threading.Lock()
         self._editions: dict[Epoch, Edition] = {}
         try:
             self._source = open_source(dataset.source, dataset.source_schema, dataset)
             self._catalog, self.places = match_dataset(dataset, self._source)
+            self._check_dashboards(now)
         except SetupError as error:
             raise SetupError(f"Dataset `{name}`: {error}") from None
+
+    @property
+    def _setting(self) -> Setting:
+        grain = "hour" if self.dataset.refresh == "hourly" else "day"
+        return Setting(self._catalog, grain, self._period)
+
+    def _check_dashboards(self, now: datetime) -> None:
+        for name, dashboard in self.dataset.dashboards.items():
+            try:
+                plan_query("SELECT 1", self._setting, now, dashboard.queries)
+            except Problem as refusal:
+                raise SetupError(
+                    f"A query of the dashboard `{name}` is refused. {refusal}"
+                ) from None
+
+    def is_as_in(self, policy: Policy) -> bool:
+        dataset, period = policy.datasets[self._name], policy.population_of(self._name).period
+        return (dataset is self.dataset or dataset == self.dataset) and period == self._period
 
     def edition(self, epoch: Epoch) -> Edition:
         with self._lock:
             if epoch not in self._editions:
                 if self._editions:
                     self._match_again()
-                definition = self.dataset.model_dump(mode="json", exclude={"query"})
+                definition = self.dataset.model_dump(mode="json", exclude=_NOT_DEFINING)
                 identity = digest([self._name, definition, sorted(self.places), epoch])
                 self._editions = {
-                    epoch: Edition(self.dataset, self._source, self._catalog, identity)
+                    epoch: Edition(self.dataset, self._source, self._setting, identity)
                 }
             return self._editions[epoch]
 
     def close(self) -> None:
+        for edition in self._editions.values():
+            edition.source.close()
         self._source.close()
 
     def _match_again(self) -> None:

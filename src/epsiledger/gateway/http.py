@@ -8,9 +8,12 @@ from fastapi import Depends, FastAPI, Header, Query, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
+from epsiledger.analytics_backends.limits import SQL_BYTES
+from epsiledger.errors import QueryRefused
 from epsiledger.gateway.budgets import list_accounts
+from epsiledger.gateway.callers import Caller
 from epsiledger.gateway.estimates import estimate_query
-from epsiledger.gateway.gateway import Caller, Gateway
+from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.http_problems import PROBLEM_TYPE, RequestGuard, answer_with_problems
 from epsiledger.gateway.messages import (
     Accounts,
@@ -22,7 +25,11 @@ from epsiledger.gateway.messages import (
     QueryRequest,
 )
 from epsiledger.gateway.release_path import answer_query
+from epsiledger.gateway.wire.errors import WireError
+from epsiledger.gateway.wire.prices import mentions_price, price_in_comments, request_for
+from epsiledger.gateway.wire.words import split
 from epsiledger.ledger.audit import list_entries
+from epsiledger.ledger.glances import glance
 from epsiledger.policy.models import OVERSEERS
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -63,18 +70,21 @@ def create_app(gateway: Gateway) -> FastAPI:
     Authenticated = Annotated[Caller, Depends(authenticated)]
 
     @app.get("/healthz", summary="Whether the gateway is ready")
-    async def health() -> dict[str, str]:
+    def health() -> dict[str, str]:
+        glance(gateway.ledger)  # without its ledger, a gateway answers nothing
         return {"status": "ok"}
 
     @app.post("/v1/query", response_model=Answer, summary="Answer SQL privately")
     def query(
-        request: QueryRequest, caller: Authenticated, idempotency_key: IdempotencyKey = None
+        request: QueryRequest, bearer: Bearer, idempotency_key: IdempotencyKey = None
     ) -> Response:
-        return _json(answer_query(gateway, caller, request, idempotency_key))
+        return _json(
+            answer_query(gateway, authenticated(bearer), _priced(request), idempotency_key)
+        )
 
     @app.post("/v1/estimate", response_model=Estimate, summary="Price a query, for free")
     def estimate(request: QueryRequest, caller: Authenticated) -> Response:
-        return _json(estimate_query(gateway, caller, request))
+        return _json(estimate_query(gateway, caller, _priced(request)))
 
     @app.get("/v1/budget", response_model=Accounts, summary="The caller's accounts")
     def budget(caller: Authenticated) -> Response:
@@ -90,6 +100,18 @@ def create_app(gateway: Gateway) -> FastAPI:
         return _json(_page(gateway, after, limit, None))
 
     return app
+
+
+def _priced(request: QueryRequest) -> QueryRequest:
+    """As on the wire, a comment can set the price. The request's own fields come first."""
+    if not mentions_price(request.sql) or len(request.sql) >= SQL_BYTES:
+        return request
+    try:
+        written = price_in_comments(each for part in split(request.sql) for each in part.comments)
+    except WireError as error:
+        raise QueryRefused(error.cause, error.way_out) from None
+    own = request.model_dump(exclude_defaults=True)
+    return request_for(request.sql, None, written).model_copy(update=own)
 
 
 def _json(message: BaseModel) -> Response:

@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Percentage = Annotated[
+    str, Field(pattern=r"^(\d{0,2}[1-9]0?(\.\d{1,9})?|0?\.0{0,8}[1-9]\d{0,8})%$")
+]
 
 
 class QueryRequest(BaseModel):
@@ -24,6 +27,11 @@ class QueryRequest(BaseModel):
     )
     delta: Number | None = Field(
         default=None, ge=0, lt=1, description="By default, a ten-thousandth of the population's."
+    )
+    error: Annotated[Number, Field(gt=0)] | Percentage | None = Field(
+        default=None,
+        description='The half-width that every 95% interval must be within, such as 50 or "2%". '
+        "The least that reaches it is paid, up to `epsilon`.",
     )
     mechanism: Literal["auto", "laplace", "gaussian"] = "auto"
     fresh: bool = Field(default=False, description="Pay in full, and use no earlier answer.")
@@ -90,6 +98,7 @@ class DatasetAccount(BudgetLeft):
     population: str
     delta_limit: float
     composition: str
+    promise: str = Field(description="What the population's budget protects, in plain words.")
 
 
 class Accounts(BaseModel):

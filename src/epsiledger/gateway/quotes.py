@@ -1,18 +1,26 @@
-"""The free steps of the release path: parse, plan, look for an earlier answer, and price."""
+"""The free steps of the release path: parse, plan, look for stored pieces, and price."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 from epsiledger.analytics_backends.planner.plan import Plan
+from epsiledger.analytics_backends.releases.pieces import About, Piece
+from epsiledger.analytics_backends.reuse.baskets import Basket, Settled, fill_basket
+from epsiledger.analytics_backends.reuse.needs import Stored, Wish
 from epsiledger.analytics_backends.running import laplace_penalty
+from epsiledger.gateway.callers import Caller
 from epsiledger.gateway.datasets import Edition
-from epsiledger.gateway.gateway import Caller, Gateway
+from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.messages import AnswerColumn, QueryRequest
-from epsiledger.ledger.answers import find_release
 from epsiledger.ledger.chain import digest
-from epsiledger.ledger.tables import Release
+from epsiledger.ledger.database import Ledger
+from epsiledger.ledger.pieces import list_pieces, piece_content
 from epsiledger.mechanisms.costs import Price
-from epsiledger.mechanisms.noise import Mechanism
+from epsiledger.mechanisms.noise import Mechanism, Noise
 from epsiledger.mechanisms.pricing import choose_price
+
+_NEARLY_ALL = 0.9999
 
 
 @dataclass(frozen=True)
@@ -22,35 +30,93 @@ class Quote:
     dataset: str
     edition: Edition
     plan: Plan
-    price: Price | None  # None if the plan reads nothing private
-
-    @property
-    def reuse_key(self) -> str:
-        return digest([self.edition.identity, self.plan.digest])
+    price: Price  # of the whole answer, if nothing were stored
+    request: QueryRequest
+    tolerance: float
+    notes: tuple[str, ...] = ()
+    only_from: Collection[str] | None = None  # the entries whose pieces may be used, if not all
 
     @property
     def columns(self) -> list[AnswerColumn]:
         outputs = self.plan.finish.outputs
         return [AnswerColumn(name=name, type=column.type.value) for name, column in outputs]
 
+    def family(self, own_family: str) -> str:
+        return digest([self.edition.identity, own_family])
+
+    def noise_of(self, price: Price) -> Noise:
+        return replace(price.noise, strength=price.noise.strength / self._sensitivity)
+
+    @property
+    def _sensitivity(self) -> int:
+        """Taking away one of several periods replaces a person's share with another."""
+        return 2 if self.plan.periods and self.plan.periods[0] != self.plan.periods[1] else 1
+
+    def basket(self, ledger: Ledger, stages: Sequence[str] = ()) -> Basket:
+        wish = Wish(
+            self.noise_of(self.price),
+            self.price.epsilon,
+            self.tolerance,
+            insists=self.request.epsilon is not None,
+            takes_any_mechanism=self.request.mechanism == "auto",
+        )
+        settled = [Settled.model_validate_json(stage) for stage in stages]
+        return fill_basket(self.plan, wish, partial(self._shelf, ledger), settled)
+
+    def _shelf(self, ledger: Ledger, family: str, outline: str) -> Sequence[Stored]:
+        if self.only_from is not None and not self.only_from:
+            return ()
+        return [
+            (_about(listed.about), partial(_piece, ledger, listed.id))
+            for listed in list_pieces(ledger, self.family(family), outline)
+            if self.only_from is None or listed.entry_id in self.only_from
+        ]
+
+    def due(self, basket: Basket) -> Price | None:
+        """What the basket's purchases cost."""
+        if not basket.purchases:
+            return None
+        strength, selects_keys = basket.strength_due * self._sensitivity, basket.selections > 0
+        is_whole = strength >= self.price.noise.strength * _NEARLY_ALL
+        if is_whole and selects_keys == self.price.selects_keys:
+            return self.price
+        return self.price.of_strength(strength, selects_keys)
+
+
+_about = lru_cache(maxsize=4096)(About.model_validate_json)
+
+
+@lru_cache(maxsize=64)
+def _piece(ledger: Ledger, piece_id: str) -> Piece:
+    return Piece.model_validate_json(piece_content(ledger, piece_id))
+
 
 def quote(gateway: Gateway, caller: Caller, dataset: str, request: QueryRequest) -> Quote:
-    edition = gateway.edition(caller, dataset)
-    plan = edition.plan(request.sql, gateway.ledger.now())
-    if not plan.releases:
-        return Quote(dataset, edition, plan, None)
-    price = choose_price(
-        caller.stored.policy.population_budget(dataset),
-        request.epsilon or edition.dataset.query.epsilon,
-        request.delta,
-        None if request.mechanism == "auto" else Mechanism(request.mechanism),
-        selects_keys=plan.selects_keys,
-        laplace_penalty=laplace_penalty(plan),
+    edition, now = gateway.edition(caller, dataset), gateway.ledger.now()
+    plan, defaults = edition.plan(request.sql, now), edition.dataset.query
+    epsilon, notes = request.epsilon or defaults.epsilon, []
+    asks_for_no_more = not (request.epsilon or request.error or request.fresh)
+    if asks_for_no_more and (name := edition.dashboard_of(plan, now)):
+        dashboard = edition.dataset.dashboards[name]
+        plan, epsilon = edition.plan(request.sql, now, dashboard.queries), dashboard.epsilon
+        notes.append(f"This is part of the dashboard {name}, which is released as one.")
+    if plan.periods and plan.releases:
+        notes.append(
+            f"The promise here covers one {edition.setting.period} of a person's rows, and is "
+            f"weaker for their whole history. This reads the {edition.setting.period}s of "
+            f"{plan.periods[0]} to {plan.periods[1]}."
+        )
+    price = caller.default_price(dataset)
+    if plan.releases:
+        price = choose_price(
+            caller.stored.policy.population_budget(dataset),
+            epsilon,
+            request.delta,
+            None if request.mechanism == "auto" else Mechanism(request.mechanism),
+            selects_keys=plan.selects_keys,
+            laplace_penalty=laplace_penalty(plan),
+        )
+    only_from = () if request.fresh else None
+    return Quote(
+        dataset, edition, plan, price, request, defaults.tolerance, tuple(notes), only_from
     )
-    return Quote(dataset, edition, plan, price)
-
-
-def reusable(gateway: Gateway, quoted: Quote, request: QueryRequest) -> Release | None:
-    if request.fresh or quoted.price is None:
-        return None
-    return find_release(gateway.ledger, quoted.reuse_key, quoted.price)

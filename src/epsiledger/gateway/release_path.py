@@ -3,26 +3,31 @@
 parse → plan → reuse? → price → charge → read → add noise → record → finish → answer
 """
 
-import json
+from dataclasses import dataclass
 from datetime import UTC
 
 from epsiledger.analytics_backends.finishing import finish
-from epsiledger.analytics_backends.running import Noised, read_and_noise, rehearse
+from epsiledger.analytics_backends.reuse.baskets import Basket
+from epsiledger.analytics_backends.running import Stage, read_and_noise, rehearse
 from epsiledger.errors import Conflict
-from epsiledger.gateway.budgets import standings_of, tightest
-from epsiledger.gateway.gateway import Caller, Gateway
+from epsiledger.gateway.budgets import tightest
+from epsiledger.gateway.callers import Caller
+from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.messages import Answer, Charge, QueryRequest
-from epsiledger.gateway.quotes import Quote, quote, reusable
+from epsiledger.gateway.precision import Step, at_the_precision_asked
+from epsiledger.gateway.quotes import Quote, quote
+from epsiledger.ledger import tables
 from epsiledger.ledger.answers import (
     Attempt,
     RequestKey,
     earlier_attempt,
     record_answer,
-    record_release,
+    record_stage,
 )
 from epsiledger.ledger.chain import digest
-from epsiledger.ledger.charges import Order, PolicyChanged, charge
-from epsiledger.ledger.tables import Entry, Release
+from epsiledger.ledger.charges import Order, Outdated, charge
+from epsiledger.ledger.tables import Entry
+from epsiledger.mechanisms.costs import Price
 
 
 def answer_query(
@@ -33,72 +38,117 @@ def answer_query(
         key = RequestKey(caller.name, idempotency_key, digest(request.model_dump()))
     while True:
         try:
-            return _answer(gateway, caller, request, key)
-        except PolicyChanged:  # nothing was charged; start again under the new version
+            return _Request(gateway, caller).answer(request, key)
+        except Outdated:  # start again, from what the ledger now holds
             caller = gateway.caller(caller.name)
 
 
-def _answer(
-    gateway: Gateway, caller: Caller, request: QueryRequest, key: RequestKey | None
-) -> Answer:
-    dataset = caller.dataset_for(request.sql, request.dataset)
-    earlier = earlier_attempt(gateway.ledger, key) if key else Attempt()
-    if earlier.answer:
-        return Answer.model_validate_json(earlier.answer)
+@dataclass(frozen=True)
+class _Request:
+    gateway: Gateway
+    caller: Caller
 
-    quoted = quote(gateway, caller, dataset, request)
-    entry, release = earlier.entry, earlier.release
-    if entry:
-        _check_same_purchase(entry, quoted)
-    else:
-        release = reusable(gateway, quoted, request)
-    if quoted.price and not release:
-        order = Order(
-            caller.stored, caller.name, dataset, request.sql, quoted.plan.digest, quoted.price, key
+    def answer(self, request: QueryRequest, key: RequestKey | None) -> Answer:
+        gateway, caller = self.gateway, self.caller
+        dataset = caller.dataset_for(request.sql, request.dataset)
+        if key and (stored := earlier_attempt(gateway.ledger, key).answer):
+            return Answer.model_validate_json(stored)
+
+        quoted = quote(gateway, caller, dataset, request)
+        answer = gateway.replays.recall(caller, quoted.plan, request)
+        if answer is None:
+            answer = at_the_precision_asked(quoted, key, self._release)
+            gateway.replays.keep(caller, quoted.plan, request, answer)
+        if key is None:
+            return answer
+        return Answer.model_validate_json(
+            record_answer(gateway.ledger, key, answer.model_dump_json())
         )
-        entry, release = _buy(gateway, quoted, order)
 
-    answer = _finish(gateway, caller, quoted, entry, release)
-    if key is None:
-        return answer
-    return Answer.model_validate_json(record_answer(gateway.ledger, key, answer.model_dump_json()))
+    def _release(self, quoted: Quote, key: RequestKey | None) -> Step:
+        ledger = self.gateway.ledger
+        earlier = earlier_attempt(ledger, key) if key else Attempt()
+        if earlier.entry:
+            _check_same_purchase(earlier.entry, quoted)
+        basket, entry = quoted.basket(ledger, earlier.stages), earlier.entry
+        if basket.purchases and quoted.only_from is None and not entry:
+            # Whoever is buying the same gets to finish, and the shelf is then looked at again.
+            with self.gateway.flights.turn(quoted.plan.digest) as unbought_at:
+                basket = quoted.basket(ledger)
+                entry = self._buy(quoted, basket, key, unbought_at)
+        else:
+            entry = self._buy(quoted, basket, key) or entry
+        return self._finish(quoted, basket, entry)
+
+    def _buy(
+        self, quoted: Quote, basket: Basket, key: RequestKey | None, unbought_at: int | None = None
+    ) -> Entry | None:
+        ledger, caller, plan = self.gateway.ledger, self.caller, quoted.plan
+        price = quoted.due(basket)
+        if price is None:
+            return None
+        what = quoted.dataset, quoted.request.sql, plan.digest
+        order = Order(caller.stored, caller.name, *what, price, key, plan.periods, unbought_at)
+        with quoted.edition.source.session() as source:
+            rehearse(plan, source)  # a source that cannot be reached costs nothing
+            entry = charge(ledger, order)  # durable from here on, and never refunded
+            _check_same_purchase(entry, quoted, price)
+            for stage in read_and_noise(basket, source, quoted.noise_of(entry.price), ledger.now()):
+                if not record_stage(ledger, *_rows_of(stage, entry, quoted, has_key=bool(key))):
+                    raise Outdated  # a retry got there first, and this draw is never seen
+        return entry
+
+    def _finish(self, quoted: Quote, basket: Basket, entry: Entry | None) -> Step:
+        noised = basket.noised()
+        rows, intervals = finish(quoted.plan, noised.tables)
+        as_of = noised.as_of or self.gateway.ledger.now()
+        answer = Answer.model_construct(
+            columns=quoted.columns,
+            rows=rows,
+            intervals=intervals,
+            charge=Charge.model_validate(entry, from_attributes=True) if entry else None,
+            notes=list(dict.fromkeys([*quoted.notes, *noised.notes, *quoted.plan.notes])),
+            as_of=as_of.replace(tzinfo=UTC),
+            budget=tightest(self.gateway, self.caller, quoted, quoted.price)[1],
+        )
+        return Step(answer, entry, basket.surplus)
 
 
-def _buy(gateway: Gateway, quoted: Quote, order: Order) -> tuple[Entry, Release]:
-    with quoted.edition.source.session() as source:
-        rehearse(quoted.plan, source)  # a source that cannot be reached costs nothing
-        entry = charge(gateway.ledger, order)  # durable from here on, and never refunded
-        _check_same_purchase(entry, quoted)
-        noised = read_and_noise(quoted.plan, source, entry.price.noise)
-    # If a retry got there first, its noise is the answer, and this draw is never seen.
-    content = json.dumps(vars(noised), default=str)
-    return entry, record_release(gateway.ledger, entry, quoted.reuse_key, content)
+def _rows_of(
+    stage: Stage, entry: Entry, quoted: Quote, has_key: bool
+) -> tuple[tables.Stage, list[tables.StoredPiece]]:
+    settled = tables.Stage(
+        entry_id=entry.id,
+        number=stage.number,
+        is_last=stage.number == len(quoted.plan.releases) - 1,
+        content=stage.settled.model_dump_json() if has_key else "",  # only a retry reads it
+    )
+    return settled, [
+        tables.StoredPiece(
+            id=piece.id,
+            entry_id=entry.id,
+            sequence=entry.sequence,
+            family=quoted.family(stage.family),
+            outline=quoted.plan.releases[stage.number].outline,
+            strength=piece.about.strength,
+            about=piece.about.model_dump_json(),
+            content=piece.model_dump_json(),
+        )
+        for piece in stage.bought
+    ]
 
 
-def _check_same_purchase(entry: Entry, quoted: Quote) -> None:
+def _check_same_purchase(entry: Entry, quoted: Quote, due: Price | None = None) -> None:
     """A retry may run under the charge that a crash left behind only for what that was for."""
-    bought = entry.dataset, entry.population, entry.plan_digest, entry.selects_keys
     plan, population = quoted.plan, quoted.edition.dataset.population
-    if bought != (quoted.dataset, population, plan.digest, plan.selects_keys):
+    periods = (entry.first_period, entry.last_period) if entry.first_period else None
+    bought = entry.dataset, entry.population, entry.plan_digest, periods
+    is_covered = not due or (
+        due.mechanism == entry.mechanism and entry.selects_keys >= due.selects_keys
+    )
+    if bought != (quoted.dataset, population, plan.digest, plan.periods) or not is_covered:
         raise Conflict(
             "This Idempotency-Key was charged when its query meant something else: the policy, or "
             "the time that it reads, has changed since.",
             "Use a new key.",
         )
-
-
-def _finish(
-    gateway: Gateway, caller: Caller, quoted: Quote, entry: Entry | None, release: Release | None
-) -> Answer:
-    noised = Noised(**json.loads(release.content)) if release else Noised([], [])
-    rows, intervals = finish(quoted.plan, noised.tables)
-    standings = standings_of(gateway, caller, quoted.dataset)
-    return Answer(
-        columns=quoted.columns,
-        rows=rows,
-        intervals=intervals,
-        charge=Charge.model_validate(entry, from_attributes=True) if entry else None,
-        notes=list(dict.fromkeys([*noised.notes, *quoted.plan.notes])),
-        as_of=(release.as_of if release else gateway.ledger.now()).replace(tzinfo=UTC),
-        budget=tightest(standings, quoted.price or caller.default_price(quoted.dataset))[1],
-    )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property, reduce
+from typing import Any
 
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, and_, or_
@@ -14,7 +15,9 @@ from epsiledger.ledger.tables import Balance, Entry
 from epsiledger.mechanisms.composition import Budget
 from epsiledger.mechanisms.costs import Cost
 from epsiledger.policy.models import Grant, Policy
-from epsiledger.policy.periods import next_period_start, period_start
+from epsiledger.policy.periods import next_period_start, period_start, period_starts
+
+Periods = tuple[date, date] | None  # the starts of the first and the last
 
 
 class Scope(BaseModel, frozen=True):
@@ -25,26 +28,31 @@ class Scope(BaseModel, frozen=True):
     formerly: dict[str, int] = {}  # other names of that population or dataset, up to an entry
     user: str | None = None
     team: str | None = None
+    team_formerly: dict[str, int] = {}
     since: datetime | None = None
+    period: date | None = None  # the start of one that the entry read
 
     @cached_property
     def key(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
 
     def condition(self) -> ColumnElement[bool]:
-        name = col(Entry.population if self.population else Entry.dataset)
-        former = (
-            and_(name == other, col(Entry.sequence) <= last)
-            for other, last in self.formerly.items()
-        )
-        parts = [or_(name == (self.population or self.dataset), *former)]
+        named = col(Entry.population if self.population else Entry.dataset)
+        parts = [_is_or_was(named, self.population or self.dataset, self.formerly)]
         if self.user:
             parts.append(col(Entry.user) == self.user)
         if self.team:
-            parts.append(col(Entry.team) == self.team)
+            parts.append(_is_or_was(col(Entry.team), self.team, self.team_formerly))
         if self.since:
             parts.append(col(Entry.created_at) >= self.since)
+        if self.period:
+            parts += [col(Entry.first_period) <= self.period, col(Entry.last_period) >= self.period]
         return and_(*parts)
+
+
+def _is_or_was(column: Any, name: str | None, formerly: dict[str, int]) -> ColumnElement[bool]:
+    former = (and_(column == old, col(Entry.sequence) <= last) for old, last in formerly.items())
+    return or_(column == name, *former)
 
 
 @dataclass(frozen=True)
@@ -75,16 +83,33 @@ def population_account(policy: Policy, lineage: Lineage, name: str) -> Account:
 
 
 def accounts_of(
-    policy: Policy, lineage: Lineage, user: str, dataset: str, now: datetime
+    policy: Policy,
+    lineage: Lineage,
+    user: str,
+    dataset: str,
+    now: datetime,
+    periods: Periods = None,
 ) -> list[Account]:
-    """The population's account, then every cap that covers this user in this dataset."""
+    """The population's account, or one for each period, then every cap that covers this user."""
     name = policy.datasets[dataset].population
     caps = [
         _cap_account(grant, policy.populations[name].budget_of(grant.epsilon), lineage, now)
         for grant in policy.grants_of(user, dataset)
         if grant.epsilon is not None
     ]
-    return [population_account(policy, lineage, name), *caps]
+    whole, period = population_account(policy, lineage, name), policy.populations[name].period
+    if period is None:
+        return [whole, *caps]
+    today = now.astimezone(UTC).date()
+    own = [
+        Account(
+            f"{whole.name}, {period} of {start}",
+            Scope(population=name, formerly=whole.scope.formerly, period=start),
+            whole.budget,
+        )
+        for start in period_starts(period, *(periods or (today, today)))
+    ]
+    return [*own, *caps]
 
 
 def _cap_account(grant: Grant, budget: Budget, lineage: Lineage, now: datetime) -> Account:
@@ -94,6 +119,7 @@ def _cap_account(grant: Grant, budget: Budget, lineage: Lineage, now: datetime) 
         formerly=lineage.datasets.get(grant.dataset, {}),
         user=grant.user,
         team=grant.team,
+        team_formerly=lineage.teams.get(grant.team or "", {}),
         since=period_start(grant.per, now).replace(tzinfo=None) if grant.per else None,
     )
     holder = f"user {grant.user}" if grant.user else f"team {grant.team}"

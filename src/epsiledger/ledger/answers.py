@@ -1,5 +1,6 @@
-"""Stored releases and idempotency keys. Of two that race, only the first recorded is ever sent."""
+"""Stored stages and idempotency keys. Of two that race, only the first recorded is ever sent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy.exc import IntegrityError
@@ -7,8 +8,7 @@ from sqlmodel import Session, col, select
 
 from epsiledger.errors import Conflict
 from epsiledger.ledger.database import Ledger
-from epsiledger.ledger.tables import Entry, KeyedRequest, Release
-from epsiledger.mechanisms.costs import Price
+from epsiledger.ledger.tables import Entry, KeyedRequest, Stage, StoredPiece
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Attempt:
     """How far an earlier request with the same key got."""
 
     entry: Entry | None = None
-    release: Release | None = None
+    stages: Sequence[str] = ()
     answer: str | None = None
 
 
@@ -50,7 +50,8 @@ def earlier_attempt(ledger: Ledger, key: RequestKey) -> Attempt:
         if not found or found.answer:
             return Attempt(answer=found.answer if found else None)
         entry = session.exec(select(Entry).where(Entry.id == found.entry_id)).one()
-        return Attempt(entry, session.get(Release, entry.id))
+        stages = select(Stage.content).where(Stage.entry_id == entry.id)
+        return Attempt(entry, session.exec(stages.order_by(col(Stage.number))).all())
 
 
 def record_answer(ledger: Ledger, key: RequestKey, answer: str) -> str:
@@ -61,28 +62,11 @@ def record_answer(ledger: Ledger, key: RequestKey, answer: str) -> str:
         return claimed.answer
 
 
-def record_release(ledger: Ledger, entry: Entry, reuse_key: str, content: str) -> Release:
-    """Store what the entry bought unless that is stored, and give the one that is."""
-    release = Release(entry_id=entry.id, reuse_key=reuse_key, as_of=ledger.now(), content=content)
+def record_stage(ledger: Ledger, stage: Stage, pieces: Sequence[StoredPiece] = ()) -> bool:
+    """Store a stage with what it bought, unless a retry got there first. Say if it was stored."""
     try:
         with ledger.writing() as session:
-            session.add(release)
+            session.add_all([stage, *pieces])
     except IntegrityError:
-        with ledger.reading() as session:
-            return session.get_one(Release, entry.id)
-    return release
-
-
-def find_release(ledger: Ledger, reuse_key: str, price: Price) -> Release | None:
-    """The most precise stored release of a plan, if it is as precise as this price would buy."""
-    query = (
-        select(Entry)
-        .join(Release, col(Release.entry_id) == Entry.id)
-        .where(Release.reuse_key == reuse_key, Entry.mechanism == price.mechanism.value)
-        .order_by(col(Entry.epsilon).desc(), col(Entry.delta).desc(), col(Entry.sequence).desc())
-    )
-    with ledger.reading() as session:
-        for entry in session.exec(query.limit(20)).all():
-            if entry.price.is_as_precise_as(price):
-                return session.get_one(Release, entry.id)
-    return None
+        return False
+    return True

@@ -10,7 +10,8 @@ FIRST_HASH = "0" * 64
 # Part of the stored format: old entries must hash the same in every later release.
 _HASHED_FIELDS = (
     *("sequence", "id", "created_at", "user", "team", "dataset", "population", "query"),
-    *("plan_digest", "mechanism", "epsilon", "delta", "selects_keys", "cost", "composition"),
+    *("plan_digest", "mechanism", "epsilon", "delta", "selects_keys", "cost", "accounting"),
+    *("first_period", "last_period"),
     *("policy_version", "policy_digest", "previous_hash"),
 )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlmodel import Session, select
 
 from epsiledger.errors import BudgetSpent
-from epsiledger.ledger.accounts import Account, Standing, balances_of
+from epsiledger.ledger.accounts import Account, Periods, Standing, balances_of
 from epsiledger.ledger.answers import RequestKey, claim_key
 from epsiledger.ledger.chain import entry_hash
 from epsiledger.ledger.database import Ledger
@@ -16,8 +16,8 @@ from epsiledger.mechanisms.composition import Mode
 from epsiledger.mechanisms.costs import Price
 
 
-class PolicyChanged(Exception):
-    """The request was planned under a policy version that is no longer current."""
+class Outdated(Exception):
+    """Since the request looked, the policy has changed, or someone has bought the same."""
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,24 @@ class Order:
     plan_digest: str
     price: Price
     key: RequestKey | None = None
+    periods: Periods = None
+    unbought_at: int | None = None  # the last entry, when nobody had bought this plan
 
 
 def charge(ledger: Ledger, order: Order) -> Entry:
     """Append the order's entry, durably. If its key already has an entry, give that one."""
     with ledger.appending() as (session, head):
         if head.policy_version != order.stored.version:
-            raise PolicyChanged
+            raise Outdated
         keyed = claim_key(session, order.key) if order.key else None
         if keyed and keyed.entry_id:
             return session.exec(select(Entry).where(Entry.id == keyed.entry_id)).one()
 
-        accounts = order.stored.accounts_of(order.user, order.dataset, ledger.clock())
+        if order.unbought_at not in (None, head.sequence) and _was_bought(session, order):
+            raise Outdated
+        accounts = order.stored.accounts_of(
+            order.user, order.dataset, ledger.clock(), order.periods
+        )
         balances = balances_of(session, accounts, head.sequence)
         for account in accounts:
             refuse_if_short(Standing(account, balances[account.scope.key].spent), order.price)
@@ -54,6 +60,11 @@ def charge(ledger: Ledger, order: Order) -> Entry:
         if keyed:
             keyed.entry_id = entry.id
         return entry
+
+
+def _was_bought(session: Session, order: Order) -> bool:
+    since = select(Entry.id).where(Entry.sequence > (order.unbought_at or 0))
+    return session.exec(since.where(Entry.plan_digest == order.plan_digest)).first() is not None
 
 
 def _append(ledger: Ledger, session: Session, head: Head, order: Order) -> Entry:
@@ -73,7 +84,9 @@ def _append(ledger: Ledger, session: Session, head: Head, order: Order) -> Entry
         delta=abs(float(order.price.delta)),  # −0.0 would not read back as it was hashed
         selects_keys=order.price.selects_keys,
         cost=order.price.cost,
-        composition=policy.population_budget(order.dataset).mode.value,
+        accounting=policy.population_of(order.dataset).accounting,
+        first_period=order.periods[0] if order.periods else None,
+        last_period=order.periods[1] if order.periods else None,
         policy_version=order.stored.version,
         policy_digest=order.stored.digest,
         previous_hash=head.hash,

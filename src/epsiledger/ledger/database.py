@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +12,18 @@ from typing import Any, Self
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    Executable,
+    Row,
+    create_engine,
+    event,
+    exc,
+    inspect,
+    make_url,
+)
 from sqlmodel import Session
 
 from epsiledger.errors import LedgerUnavailable, SetupError
@@ -32,15 +43,18 @@ def system_clock() -> datetime:
 
 
 class Ledger:
-    def __init__(self, engine: Engine, clock: Clock = system_clock) -> None:
+    def __init__(
+        self, engine: Engine, clock: Clock = system_clock, may_create: bool = True
+    ) -> None:
         self.engine = engine
         self.clock = clock
-        self._writer = engine.execution_options(writes=True)
+        self._writer = engine.execution_options(begin="BEGIN IMMEDIATE")
+        self._reader = engine.execution_options(begin=None)
         # SQLite makes waiting writers sleep and poll; a lock hands over at once.
         self._turn: AbstractContextManager[Any] = (
             threading.Lock() if engine.name == "sqlite" else nullcontext()
         )
-        self._migrate()
+        self._migrate(may_create)
 
     @classmethod
     def in_folder(cls, folder: Path, clock: Clock = system_clock) -> Self:
@@ -48,13 +62,15 @@ class Ledger:
         return cls(_sqlite_engine(URL.create("sqlite", database=str(folder / LEDGER_FILE))), clock)
 
     @classmethod
-    def at_url(cls, url: str, clock: Clock = system_clock) -> Self:
+    def at_url(cls, url: str, clock: Clock = system_clock, may_create: bool = True) -> Self:
         scheme = url.partition("://")[0]
         if scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
             raise SetupError(
                 "A ledger URL must start with postgresql://. For SQLite, give a state folder."
             )
-        return cls(_postgres_engine(make_url(url).set(drivername="postgresql+psycopg")), clock)
+        return cls(
+            _postgres_engine(make_url(url).set(drivername="postgresql+psycopg")), clock, may_create
+        )
 
     def now(self) -> datetime:
         """The time as the tables store it."""
@@ -77,27 +93,29 @@ class Ledger:
     def close(self) -> None:
         self.engine.dispose()
 
+    def fetch(self, statement: Executable, **parameters: Any) -> Sequence[Row[*tuple[Any, ...]]]:
+        """One statement, which is its own snapshot, at far less cost than a session."""
+        with _reporting_failure(), self._reader.connect() as connection:
+            return connection.execute(statement, parameters).all()
+
     @contextmanager
     def _transaction(self, engine: Engine) -> Iterator[Session]:
-        try:
-            with Session(engine, expire_on_commit=False) as session, session.begin():
-                yield session
-        except exc.IntegrityError:
-            raise
-        except (exc.DBAPIError, exc.TimeoutError) as error:
-            log.error("The ledger failed: %s", getattr(error, "orig", error))
-            raise LedgerUnavailable(
-                "The ledger cannot be reached, so nothing can be answered.",
-                "Try again later, with the same Idempotency-Key if you sent one.",
-            ) from error
+        with (
+            _reporting_failure(),
+            Session(engine, expire_on_commit=False) as session,
+            session.begin(),
+        ):
+            yield session
 
-    def _migrate(self) -> None:
+    def _migrate(self, may_create: bool) -> None:
         config = Config()
         config.set_main_option("script_location", "epsiledger.ledger:migrations")
         try:
             with self._writer.begin() as connection:
                 if self.engine.name == "postgresql":
                     connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+                if not may_create and not inspect(connection).has_table("head"):
+                    raise SetupError("That database holds no ledger.")
                 config.attributes["connection"] = connection
                 command.upgrade(config, "head")
         except exc.DBAPIError as error:
@@ -106,6 +124,20 @@ class Ledger:
             raise SetupError(
                 f"This database was written by a newer epsiledger or another program: {error}"
             ) from error
+
+
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except exc.IntegrityError:
+        raise
+    except (exc.DBAPIError, exc.TimeoutError) as error:
+        log.error("The ledger failed: %s", getattr(error, "orig", error))
+        raise LedgerUnavailable(
+            "The ledger cannot be reached, so nothing can be answered.",
+            "Try again later, with the same Idempotency-Key if you sent one.",
+        ) from error
 
 
 def _sqlite_engine(url: URL) -> Engine:
@@ -120,8 +152,8 @@ def _sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        writes = connection.get_execution_options().get("writes")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        if statement := connection.get_execution_options().get("begin", "BEGIN"):
+            connection.exec_driver_sql(statement)
 
     return engine
 

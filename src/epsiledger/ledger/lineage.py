@@ -24,6 +24,8 @@ class Lineage(BaseModel, frozen=True):
     names: dict[str, Owner] = {}
     populations: Inherited = {}
     datasets: Inherited = {}
+    members: dict[str, str] = {}  # each user's last team
+    teams: Inherited = {}
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,20 @@ def follow(history: History, policy: Policy, places: Places) -> Lineage:
             if before.dataset not in policy.datasets:
                 heir = datasets.setdefault(name, {})
                 _inherit(heir, past.datasets, before.dataset, history.last_entry)
+    members = {name: user.team for name, user in policy.users.items() if user.team}
+    teams = {heir: dict(former) for heir, former in past.teams.items()}
+    for user, team in members.items():
+        was = past.members.get(user, team)
+        if was not in members.values():  # it was renamed or merged
+            _inherit(teams.setdefault(team, {}), past.teams, was, history.last_entry)
     _refuse_lost_spending(history, policy, populations)
     return Lineage(
         tables=past.tables | _owners_by_table(owners, places),
         names=past.names | owners,
         populations=populations,
         datasets=datasets,
+        members=past.members | members,
+        teams=teams,
     )
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlmodel import Session, col, select
 
 from epsiledger.errors import SetupError
-from epsiledger.ledger.accounts import Account, accounts_of, population_account
+from epsiledger.ledger.accounts import Account, Periods, accounts_of, population_account
 from epsiledger.ledger.chain import policy_digest
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.lineage import History, Lineage, Places, follow
@@ -21,8 +21,10 @@ class StoredPolicy:
     policy: Policy
     lineage: Lineage
 
-    def accounts_of(self, user: str, dataset: str, now: datetime) -> list[Account]:
-        return accounts_of(self.policy, self.lineage, user, dataset, now)
+    def accounts_of(
+        self, user: str, dataset: str, now: datetime, periods: Periods = None
+    ) -> list[Account]:
+        return accounts_of(self.policy, self.lineage, user, dataset, now, periods)
 
 
 def _load(row: PolicyVersion) -> StoredPolicy:
@@ -49,7 +51,7 @@ def apply_policy(ledger: Ledger, policy: Policy, places: Places) -> StoredPolicy
         lineage = follow(History(past, charged, head.sequence), policy, places)
         if current and (current.policy, current.lineage) == (policy, lineage):
             return current
-        _refuse_changed_composition(session, policy, lineage)
+        _refuse_changed_accounting(session, policy, lineage)
         head.policy_version += 1
         row = PolicyVersion(
             version=head.policy_version,
@@ -63,15 +65,15 @@ def apply_policy(ledger: Ledger, policy: Policy, places: Places) -> StoredPolicy
         return _load(row)
 
 
-def _refuse_changed_composition(session: Session, policy: Policy, lineage: Lineage) -> None:
-    """Each mode is a valid filter alone; switching between them is not."""
+def _refuse_changed_accounting(session: Session, policy: Policy, lineage: Lineage) -> None:
+    """Each mode and unit is a valid filter alone; switching between them is not."""
     for name, population in policy.populations.items():
         scope = population_account(policy, lineage, name).scope
-        differs = col(Entry.composition) != population.composition.value
+        differs = col(Entry.accounting) != population.accounting
         if entry := session.exec(select(Entry).where(scope.condition(), differs).limit(1)).first():
             raise SetupError(
-                f"The people of `{name}` were first charged under `composition: "
-                f"{entry.composition}`, which cannot change. Set it back to that."
+                f"The people of `{name}` were first charged under `{entry.accounting}`, which "
+                "cannot change. Set it back to that."
             )
 
 
@@ -84,10 +86,3 @@ def refresh_dataset(ledger: Ledger, dataset: str) -> None:
         refresh = session.get(Refresh, dataset) or Refresh(dataset=dataset, count=0)
         refresh.count += 1
         session.add(refresh)
-
-
-def version_and_refreshes(ledger: Ledger) -> tuple[int, dict[str, int]]:
-    """All that a gateway must check to know that its view of the policy is current."""
-    with ledger.reading() as session:
-        version = session.exec(select(Head.policy_version)).one()
-        return version, dict(session.exec(select(Refresh.dataset, Refresh.count)).all())

@@ -1,6 +1,6 @@
 """The ledger's tables. Times are UTC. A change here needs a migration."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Index, Text, TypeDecorator
@@ -67,7 +67,9 @@ class Entry(SQLModel, table=True):
     delta: float
     selects_keys: bool
     cost: Cost = Field(sa_type=CostText)
-    composition: str
+    accounting: str
+    first_period: date | None  # that it read, where a person's period is the unit
+    last_period: date | None
     policy_version: int
     policy_digest: str
     previous_hash: str
@@ -86,12 +88,27 @@ class Balance(SQLModel, table=True):
     spent: Cost = Field(sa_type=CostText)
 
 
-class Release(SQLModel, table=True):
-    """The noisy values that one charge bought."""
+class Stage(SQLModel, table=True):
+    """That one release of a charge is settled. A retry with the charge's key goes on from here."""
 
     entry_id: str = Field(primary_key=True, foreign_key="entry.id")
-    reuse_key: str = Field(index=True)
-    as_of: datetime = Field(sa_type=DateTime)
+    number: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    is_last: bool
+    content: str
+
+
+class StoredPiece(SQLModel, table=True):
+    """Noisy cells that any later query of their family may reuse."""
+
+    __tablename__ = "piece"
+
+    id: str = Field(primary_key=True)
+    entry_id: str = Field(foreign_key="entry.id")
+    sequence: int = Field(sa_type=BigInteger)
+    family: str = Field(index=True)
+    outline: str
+    strength: float
+    about: str
     content: str
 
 

@@ -22,7 +22,7 @@ class ScramSecrets:
     keys: list[tuple[bytes, bytes]]  # each token's stored key and server key
 
 
-def _hash(token: str) -> str:
+def token_hash(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
@@ -38,7 +38,7 @@ def issue_token(ledger: Ledger, user: str) -> str:
         salted = hashlib.pbkdf2_hmac("sha256", token.encode(), salt.salt, salt.iterations)
         session.add(
             Token(
-                hash=_hash(token),
+                hash=token_hash(token),
                 user=user,
                 created_at=ledger.now(),
                 stored_key=hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest(),
@@ -46,11 +46,6 @@ def issue_token(ledger: Ledger, user: str) -> str:
             )
         )
     return token
-
-
-def user_of_token(ledger: Ledger, token: str) -> str | None:
-    with ledger.reading() as session:
-        return session.exec(select(Token.user).where(Token.hash == _hash(token))).first()
 
 
 def decoy_key(ledger: Ledger) -> bytes:

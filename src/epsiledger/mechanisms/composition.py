@@ -81,6 +81,14 @@ class Budget:
         )
         return float(min(*shares, Fraction(UNITS)))
 
+    def repeated(self, times: int) -> tuple[float, float]:
+        """The (ε, δ) of so many budgets like this one, all spent on one person."""
+        epsilon = self.epsilon * times
+        if self.mode is Mode.GDP and times > 1:
+            mu = math.sqrt(_as_float(self._filters[0]["mu_squared"] * times))
+            epsilon = min(epsilon, least_epsilon(mu, self._main_delta))
+        return epsilon, self.delta * times
+
     def delta_room(self, spent: Cost) -> tuple[float, float]:
         """How much of the delta that releases draw on directly is used, and how much there is."""
         currency = "delta" if self.mode is Mode.BASIC else "tail"

@@ -2,17 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
-from epsiledger.mechanisms.gaussian_dp import largest_mu, mu_of_pure
+from epsiledger.mechanisms.gaussian_dp import largest_mu, least_epsilon, mu_of_pure
 from epsiledger.mechanisms.noise import Mechanism, Noise
 
 UNITS = 10**60  # counters are whole numbers of 1 / UNITS
 
 # Past this, a higher price buys no less noise: the scale must stay well above zero.
 STRONGEST_EPSILON = 1e15
+
+_ROUNDS_UP = Context(prec=4, rounding=ROUND_CEILING)
 
 
 def as_written(number: float) -> Fraction:
@@ -83,5 +86,11 @@ class Price:
             tail=units_up(tail) if self.selects_keys else 0,
         )
 
-    def is_as_precise_as(self, other: "Price") -> bool:
-        return self.mechanism is other.mechanism and self.noise.strength >= other.noise.strength
+    def of_strength(self, strength: float, selects_keys: bool) -> "Price":
+        """The least round price, of this mechanism and delta, that buys this strength of noise."""
+        epsilon, delta = strength, self.delta if selects_keys else 0.0
+        if self.mechanism is Mechanism.GAUSSIAN:
+            delta = self.delta
+            epsilon = least_epsilon(strength, delta / 2 if selects_keys else delta)
+        rounded = float(_ROUNDS_UP.create_decimal(repr(max(epsilon, 1e-300))))
+        return Price(self.mechanism, rounded, delta, selects_keys)

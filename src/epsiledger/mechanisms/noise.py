@@ -1,6 +1,7 @@
 """Laplace and Gaussian noise, sampled by OpenDP from the system's secure source."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -54,6 +55,20 @@ class Noise:
             raise ValueError("a share must be above 0 and at most 1")
         part = fraction ** (1 / self.mechanism.norm) * (1 - 1e-13)
         return replace(self, strength=self.strength * part)
+
+    def total(self, strengths: Iterable[float]) -> float:
+        """The strength that draws of these strengths use together."""
+        is_linear = self.mechanism is Mechanism.LAPLACE
+        return math.fsum(strengths) if is_linear else math.hypot(*strengths)
+
+    def less(self, strength: float, tail: float) -> "Noise":
+        """What is left of this right once that much has been used, rounded down."""
+        if not strength:
+            return self
+        left = self.share(
+            max(1 - (strength / self.strength) ** self.mechanism.norm - 1e-12, 1e-300)
+        )
+        return replace(left, tail=max(self.tail - tail, 0.0))
 
     @property
     def scale(self) -> float:

@@ -12,6 +12,7 @@ from fractions import Fraction
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from epsiledger.mechanisms.bounds import Bound
 from epsiledger.mechanisms.noise import Floats, Noise
@@ -76,13 +77,43 @@ def add_noise(totals: Sequence[int], bound: float, noise: Noise) -> Estimate:
     return Estimate(values, values - margins, values + margins, margins)
 
 
+def pooled(first: Estimate, second: Estimate) -> Estimate:
+    """Two independent draws of the same totals, each weighed by its precision."""
+    both = np.hypot(first.margins, second.margins)
+    values = first.values + (first.margins / both) ** 2 * (second.values - first.values)
+    margins = first.margins / both * second.margins
+    return Estimate(values, values - margins, values + margins, margins)
+
+
+def added_up(
+    parts: Estimate,
+    targets: NDArray[np.intp],
+    counted: NDArray[np.bool_],
+    doubtful: NDArray[np.bool_],
+    cells: int,
+) -> Estimate:
+    """Add each counted part to its target cell. Noise adds in squares, and allowances for clipping
+    add outright. Any share of a doubtful part could belong to its target."""
+
+    def total(amounts: Floats, chosen: NDArray[np.bool_]) -> Floats:
+        return np.bincount(targets[chosen], amounts[chosen], cells).astype(np.float64)
+
+    values = total(parts.values, counted)
+    margins = np.sqrt(total(parts.margins**2, counted | doubtful))
+    margins += total(np.abs(parts.values), doubtful)
+    below = total(parts.values - parts.margins - parts.low, counted)
+    above = total(parts.high - parts.margins - parts.values, counted)
+    return Estimate(values, values - margins - below, values + margins + above, margins)
+
+
 def allow_for_clipping(
     estimate: Estimate, own: Bound, tied: Sequence[Bound], signs: tuple[bool, bool]
 ) -> Estimate:
     """Widen intervals by what clipping may have cut, towards the signs that rows can have."""
     negative, positive = signs
-    allowance = np.abs(estimate.values) * sum(bound.lost_at_most / bound.kept for bound in tied)
-    if negative and positive:  # a total near zero can still have lost much
+    seen = (bound for bound in tied if not bound.is_blind)
+    allowance = np.abs(estimate.values) * sum(bound.lost_at_most / bound.kept for bound in seen)
+    if own.is_blind or (negative and positive):  # a total near zero can still have lost much
         allowance = np.maximum(allowance, own.lost_at_most / np.sqrt(max(len(allowance), 1)))
     return replace(
         estimate,

@@ -1,6 +1,8 @@
 """What the policy may say of one column: its type, and its public values or bounds."""
 
+import re
 from datetime import UTC, date, datetime
+from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
@@ -77,6 +79,8 @@ def _read(value: Any, kind: ColumnType) -> Any:
     is_bare_number = str(value).replace(".", "", 1).isdigit()
     if kind in (ColumnType.DATE, ColumnType.TIMESTAMP) and is_bare_number:
         raise ValueError(f"{value!r} is not a {kind}; write it as 2024-01-31")
+    if kind is ColumnType.INTEGER and re.fullmatch(r"-?\d{1,9}[eE]\+?\d{1,2}", str(value)):
+        value = int(Decimal(value))
     try:
         return _READERS[kind].validate_python(value)
     except ValidationError as error:

@@ -6,12 +6,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from epsiledger.policy.columns import Column, Model
+from epsiledger.policy.columns import Column, ColumnType, Model
 from epsiledger.policy.periods import Period, period_start
 
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 Epsilon = Annotated[float, Field(gt=0)]
 
+_TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP)
 _REFRESH_PERIODS: dict[str, Period] = {
     "hourly": "hour",
     "daily": "day",
@@ -34,6 +35,7 @@ class Table(Model):
     person_per_row: bool = False
     public: bool = False
     rows_without_person: Literal["left_out", "own_person"] = "left_out"
+    time: Name | None = None  # puts each row in a period, where a person's period is the unit
     max_rows: Annotated[int, Field(ge=1, le=10**9)] = 1000
     columns: dict[Name, Column] = Field(default_factory=dict)
 
@@ -47,6 +49,9 @@ class Table(Model):
             )
         if self.rows_without_person == "own_person" and not self.person:
             raise ValueError("`rows_without_person` needs `person: COLUMN`")
+        timed = self.columns.get(self.time or "")
+        if self.time and not (timed and timed.bounds and timed.type in _TIMES):
+            raise ValueError("`time` must name a listed date or timestamp that has `bounds`")
         return self
 
     @property
@@ -60,6 +65,15 @@ class Table(Model):
 
 class QueryDefaults(Model):
     epsilon: Epsilon = 0.1
+    tolerance: Annotated[float, Field(ge=0, le=1)] = 0.05
+    when_short: Literal["refuse", "less_precise"] = "refuse"
+
+
+class Dashboard(Model):
+    """Queries that are priced and released as one, when the first of them is asked in an epoch."""
+
+    epsilon: Epsilon
+    queries: Annotated[tuple[str, ...], Field(min_length=1)]
 
 
 class Dataset(Model):
@@ -70,6 +84,8 @@ class Dataset(Model):
     source_schema: Name | None = Field(default=None, alias="schema")
     query: QueryDefaults = QueryDefaults()
     refresh: Literal["hourly", "daily", "weekly", "monthly", "never"] = "daily"
+    snapshot: bool = False
+    dashboards: dict[Name, Dashboard] = Field(default_factory=dict)
     tables: Annotated[dict[Name, Table], Field(min_length=1)]
 
     @model_validator(mode="after")

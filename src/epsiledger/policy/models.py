@@ -8,7 +8,9 @@ from pydantic import Field, model_validator
 from epsiledger.mechanisms.composition import Budget, Mode
 from epsiledger.policy.columns import Model
 from epsiledger.policy.datasets import Dataset, Epsilon, Name
+from epsiledger.policy.periods import Period
 
+_PERIODS: dict[str, Period] = {"person-day": "day", "person-week": "week", "person-month": "month"}
 _WEAK_EPSILON = 10
 _WEAK_DELTA = 1e-4
 
@@ -21,6 +23,16 @@ class Limit(Model):
 class Population(Model):
     budget: Limit
     composition: Mode = Mode.GDP
+    unit: Literal["person", "person-day", "person-week", "person-month"] = "person"
+
+    @property
+    def period(self) -> Period | None:
+        return _PERIODS.get(self.unit)
+
+    @property
+    def accounting(self) -> str:
+        """What cannot change once the population has been charged."""
+        return f"composition: {self.composition}, unit: {self.unit}"
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -104,6 +116,22 @@ class Policy(Model):
                     )
         return self
 
+    @model_validator(mode="after")
+    def _check_periods(self) -> Self:
+        for name, dataset in self.datasets.items():
+            has_periods = self.population_of(name).period is not None
+            for table, own in dataset.tables.items():
+                needs_time = has_periods and not own.public
+                if bool(own.time) != needs_time or (needs_time and own.person_through):
+                    raise ValueError(
+                        f"table `{table}` must have `time` if, and only if, it is private and its "
+                        "population's `unit` is a period; it then cannot use `person_through`"
+                    )
+        return self
+
+    def population_of(self, dataset: str) -> Population:
+        return self.populations[self.datasets[dataset].population]
+
     def grants_of(self, user: str, dataset: str) -> list[Grant]:
         team = self.users[user].team
         return [
@@ -116,7 +144,7 @@ class Policy(Model):
         return [name for name in self.datasets if self.grants_of(user, name)]
 
     def population_budget(self, dataset: str) -> Budget:
-        population = self.populations[self.datasets[dataset].population]
+        population = self.population_of(dataset)
         return population.budget_of(population.budget.epsilon)
 
     def warnings(self) -> list[str]:

@@ -36,7 +36,9 @@ def parse_policy(text: str | bytes) -> Policy:
     try:
         return Policy.model_validate(yaml.load(text, _Loader))
     except yaml.YAMLError as error:
-        raise SetupError(f"The policy is not valid YAML: {error}") from None
+        raise SetupError(
+            f"The policy is not valid YAML: {error}".replace('in "<byte string>", ', "at ")
+        ) from None
     except ValidationError as error:
         root = yaml.compose(text, _Loader)
         faults = "\n".join(f"  {_describe(fault, root)}" for fault in error.errors())
@@ -49,6 +51,10 @@ def _describe(fault: ErrorDetails, node: yaml.Node | None) -> str:
         message = "there is no such setting"
     elif fault["type"] == "model_type":
         message = "expected settings here, as `name: value`"
+    elif fault["type"] == "tuple_type":
+        message = "expected a list here, as [a, b]"
+    elif "bounds" in fault["loc"] and fault["type"] in ("too_long", "missing"):
+        message = "expected two values, as [0, 10000], without separators for thousands"
     if not fault["loc"] or node is None:
         return message
     line = node.start_mark.line

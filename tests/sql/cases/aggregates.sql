@@ -104,3 +104,22 @@ SELECT sum(count(*)) FROM visits
 
 -- refused neither in GROUP BY: an ungrouped column
 SELECT region, age, count(*) FROM visits GROUP BY region
+
+-- answer: groups whose filtered count is zero still count
+SELECT count(*), avg(n), min(n) FROM (SELECT region, count(*) FILTER (WHERE cost > 2500) AS n FROM visits GROUP BY 1) t
+
+-- ordered: small sums under loose bounds are not taken for empty
+SELECT region, sum(least(cost, CASE WHEN age > 99 THEN 1 END) * CASE WHEN age > 99 THEN 1e6 ELSE 1 END)
+FROM visits GROUP BY 1 ORDER BY 2 DESC LIMIT 3
+
+-- answer: empty groups beside an extreme
+SELECT count(*), min(oldest) FROM (SELECT visited_at::date, count(*) AS n, max(age) AS oldest FROM visits WHERE cost > 2000 GROUP BY 1) t WHERE n > 0
+
+-- answer: extremes in a larger query are estimates, not the policy's bounds
+SELECT max(age) - min(age), (SELECT count(*) FROM visits WHERE age > (SELECT max(age) FROM visits) - 3) FROM visits
+
+-- answer: a filtered extreme
+SELECT max(cost) FILTER (WHERE region = 'north') FROM visits
+
+-- answer: distinct keys in a larger query are those that have rows
+SELECT count(*) FROM (SELECT DISTINCT age FROM visits WHERE cost > 1500) t

@@ -125,3 +125,18 @@ FROM visits WHERE (age >
 
 -- refused rows at most: a long series
 SELECT count(*) FROM generate_series(1, 1000000000000)
+
+-- answer: infinite and huge constants still compare
+SELECT count(*) FILTER (WHERE cost < 'infinity'), count(*) FILTER (WHERE cost > -1e200), count(*) FILTER (WHERE age < 1e200) FROM visits
+
+-- free: a real constant is rounded as a real column is
+SELECT 0.3::real::float8 > 0.3
+
+-- refused not a pattern: substring with a regular expression
+SELECT count(*) FROM visits WHERE substring(diagnosis FROM '1') = '1'
+
+-- refused Only a difference of two times: days of an interval of hours
+SELECT count(*) FROM visits WHERE extract(day FROM interval '1 hour' * age) = 0
+
+-- refused not a valid numeric: an exponent past all reason
+SELECT 1e999999999999999999999

@@ -44,7 +44,7 @@ SELECT region, n * 1000.0 / population FROM (SELECT region, count(*) AS n FROM v
 SELECT region, count(*) FROM visits WHERE cost > (SELECT avg(cost) FROM visits) GROUP BY 1
 
 -- answer: above the noisy average of its own region
-SELECT count(*) FROM visits v WHERE cost > 2 * (SELECT avg(cost) FROM visits w WHERE w.region = v.region)
+SELECT count(*) FROM visits v WHERE age = 40 AND cost > 2 * (SELECT avg(cost) FROM visits w WHERE w.region = v.region)
 
 -- answer: outside the top regions
 SELECT region, count(*) FROM visits
@@ -101,3 +101,13 @@ SELECT (SELECT birth_year FROM patients WHERE patient_id = 7)
 
 -- refused could give several rows: a scalar subquery of many rows
 SELECT count(*) FROM visits WHERE region = (SELECT region FROM regions)
+
+-- answer: a preserved public row keeps its group whatever ON says
+SELECT r.country, count(v.cost) + 1 FROM regions r LEFT JOIN visits v ON v.region = r.region AND r.country = 'SE' GROUP BY 1
+
+-- answer: and keeps it in a later step
+SELECT count(*) FROM (SELECT r.region, count(v.cost) AS n FROM regions r LEFT JOIN visits v ON v.region = r.region AND v.cost > 3000 GROUP BY 1) t WHERE n = 0
+
+-- refused so much work for one person: long texts on multiplied rows
+SELECT count(*) FROM patients p, generate_series(1, 50000) g(i)
+WHERE p.patient_id = 7 AND upper(replace(lpad((i + p.birth_year)::text, 2000, 'e'), 'e', 'ss')) LIKE '%x%'

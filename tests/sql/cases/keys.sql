@@ -89,3 +89,7 @@ SELECT x, count(*) FROM (SELECT age AS x FROM visits UNION ALL SELECT patient_id
 
 -- answer: another column under the person's name
 SELECT patient_id, count(*) FROM (SELECT age AS patient_id FROM visits) t GROUP BY patient_id
+
+-- answer: hours shifted onto the end of a shorter month
+SELECT date_trunc('hour', visited_at + interval '1 month'), count(*) FROM visits
+WHERE visited_at >= '2024-01-28 22:00' AND visited_at < '2024-01-31 02:00' GROUP BY 1

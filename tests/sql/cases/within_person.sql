@@ -89,3 +89,19 @@ SELECT count(*) FROM visits a WHERE 1 < (SELECT count(*) FROM visits b WHERE b.p
 
 -- refused would come from one person: a window instead of an aggregate
 SELECT count(*) OVER (PARTITION BY patient_id) FROM visits
+
+-- answer: a person's own sums compare as in PostgreSQL
+SELECT count(*) FILTER (WHERE cost = total), count(*) FILTER (WHERE cost = first), count(*) FILTER (WHERE cost > mean + 1e-9)
+FROM (SELECT cost, sum(cost) OVER (PARTITION BY patient_id) AS total, avg(cost) OVER (PARTITION BY patient_id) AS mean,
+             sum(cost) OVER (PARTITION BY patient_id ORDER BY visited_at) AS first FROM visits) t
+
+-- answer: a person's own sums of very large and very unlike values
+SELECT count(*) FILTER (WHERE spread > 0), count(*) FILTER (WHERE far > 0.1), count(*) FILTER (WHERE huge > 9e14), count(*) FILTER (WHERE steep > 0)
+FROM (SELECT var_pop(cost) AS spread, stddev(1e9 + cost / 1000) AS far, sum(1e17 / cost) AS huge, sum(exp(-age)) AS steep
+      FROM visits GROUP BY patient_id) t
+
+-- refused would bring many people together: grouped by an id that a join left NULL
+SELECT sum(n) FROM (SELECT count(*) AS n FROM visits v LEFT JOIN patients p ON p.patient_id = v.patient_id AND sex = 'F' GROUP BY p.patient_id) t
+
+-- refused would bring many people together: NOT IN ids that can be NULL
+SELECT count(*) FROM patients WHERE patient_id NOT IN (SELECT CASE WHEN insured THEN patient_id END FROM visits)

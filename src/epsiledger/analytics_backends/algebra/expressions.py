@@ -40,6 +40,13 @@ class Literal:
 
 
 @dataclass(frozen=True)
+class Overflowed(Literal):
+    """A number that is infinite or too large. It is NULL, except that it still compares."""
+
+    sign: int = 1
+
+
+@dataclass(frozen=True)
 class Placeholder(Literal):
     """A parameter, such as $1, in a statement that is only being described."""
 

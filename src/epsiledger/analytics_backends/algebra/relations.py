@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from epsiledger.analytics_backends import limits
+from epsiledger.analytics_backends import deadlines, limits
 from epsiledger.analytics_backends.algebra.catalog import CatalogColumn, CatalogTable
 from epsiledger.analytics_backends.algebra.expressions import TRUE, Column, Expr, columns_in
 from epsiledger.errors import TooLarge
@@ -16,6 +16,7 @@ Row = tuple[Any, ...]
 
 class Relation:
     def __post_init__(self) -> None:
+        deadlines.seconds_left()  # every pass makes relations
         if self.depth > limits.RELATION_DEPTH:
             raise TooLarge(
                 f"The query has over {limits.RELATION_DEPTH} steps on top of one another.",
@@ -300,6 +301,10 @@ class Query:
 
 
 ONE_ROW = Values((), ((),))
+
+
+def releases_in(relation: Relation) -> set[int]:
+    return {part.number for part in relation.walk() if isinstance(part, Released)}
 
 
 def filtered(relation: Relation, condition: Expr) -> Relation:

@@ -11,6 +11,7 @@ from epsiledger.analytics_backends.algebra.expressions import (
     TRUE,
     Expr,
     Literal,
+    Placeholder,
     Type,
     integer,
     null,
@@ -72,7 +73,7 @@ def bind_expression(node: Node, block: Block) -> Expr:
         name, args = called
         if name in _CLOCKS:
             return _now(Type.TIMESTAMPTZ, node, block)
-        return apply_function(name, [block.bind(arg) for arg in args])
+        return apply_function(name, map(block.bind, args))
     if type(node) not in _BINDERS:
         raise unsupported(node)
     bound = _BINDERS[type(node)](node, block)
@@ -106,7 +107,12 @@ def _column(node: exp.Column, block: Block) -> Expr:
     if not isinstance(node.this, exp.Identifier):
         raise unsupported(node)
     table = name_of(node.args["table"]) if node.table else None
-    return block.scope.resolve(name_of(node.this), table).column
+    try:
+        return block.scope.resolve(name_of(node.this), table).column
+    except QueryRefused as missing:
+        if table or not node.this.quoted:
+            raise
+        raise QueryRefused(missing.cause, f"{missing.way_out} Text takes single quotes.") from None
 
 
 def _literal(node: Node, _: Block) -> Expr:
@@ -220,6 +226,8 @@ def _extract(node: Node, block: Block) -> Expr:
 
 def _substring(node: Node, block: Block) -> Expr:
     start, count = _optional(node, block, "start"), _optional(node, block, "length")
+    if start and start.type in (Type.TEXT, Type.UNKNOWN) and not isinstance(start, Placeholder):
+        raise unsupported(node, "Give a position, and not a pattern.")
     return texts.substring(block.bind(node.this), start or integer(1), count)
 
 

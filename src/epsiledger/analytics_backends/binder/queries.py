@@ -84,7 +84,7 @@ def _bind_query(node: Node, scope: Scope) -> Query:
 def _not_a_query(node: Node) -> QueryRefused:
     return QueryRefused(
         f"Only SELECT is answered, and `{shown(node)}` is not one.",
-        "To learn a query's price and noise without running it, ask for an estimate.",
+        "Send a SELECT that aggregates across people.",
     )
 
 

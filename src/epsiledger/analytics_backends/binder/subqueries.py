@@ -24,6 +24,7 @@ from epsiledger.analytics_backends.algebra.relations import (
     Reduction,
     Relation,
     extended,
+    filtered,
 )
 from epsiledger.analytics_backends.binder.block import Block
 from epsiledger.analytics_backends.binder.correlation import (
@@ -76,9 +77,13 @@ def _matches(sought: Node, query: Query, block: Block) -> tuple[list[Expr], list
     return values, [compare("eq", value, column) for value, column in pairs]
 
 
-def _look_up(block: Block, kind: JoinKind, rows: Relation, conditions: list[Expr]) -> Expr:
+def _look_up(
+    block: Block, kind: JoinKind, rows: Relation, conditions: list[Expr], nulls_count: bool = False
+) -> Expr:
     """Join the distinct keys of `rows`, and say whether one was found."""
     rows, keys, conditions = equated(rows, conditions)
+    if not nulls_count:
+        rows = filtered(rows, all_of(is_known(key) for key in keys if key.identifies))
     if not keys:
         keys = (column_for(TRUE),)
         rows = extended(rows, {keys[0]: TRUE})
@@ -98,8 +103,8 @@ def bind_in(sought: Node, subquery: Node, block: Block) -> Expr:
     if len(values) > 1:
         raise QueryRefused("IN on several columns must stand directly in WHERE.", "Use EXISTS.")
     rows, conditions = pull_up(query.relation)
-    found = _look_up(block, JoinKind.LEFT, rows, conditions + equalities)
-    if identified_by(*query.columns):  # rows without a person are left out, so none is NULL
+    found = _look_up(block, JoinKind.LEFT, rows, conditions + equalities, nulls_count=True)
+    if identified_by(*query.columns):  # the planner refuses it if it can be NULL
         return case([(is_known(values[0]), found)])
 
     again = block.bind_subquery(subquery)

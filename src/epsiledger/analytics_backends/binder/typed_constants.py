@@ -1,7 +1,10 @@
 """Bind what names a type: casts and interval literals."""
 
+import re
+from contextlib import suppress
 from datetime import timedelta
 
+import numpy as np
 from sqlglot import exp
 
 from epsiledger.analytics_backends.algebra.expressions import Expr, Literal, Type, integer
@@ -10,7 +13,9 @@ from epsiledger.analytics_backends.binder.parse import Node, allow_only, unsuppo
 from epsiledger.analytics_backends.functions import numbers, texts
 from epsiledger.analytics_backends.functions.casts import cast
 from epsiledger.analytics_backends.functions.literals import read_as
+from epsiledger.errors import QueryRefused
 
+_COULD_BE_INTERVAL = re.compile(r"[-+@ ]*[\d.]+\s*[a-zA-Z:]")
 _TYPES = {
     "BOOLEAN": Type.BOOLEAN,
     **dict.fromkeys(("SMALLINT", "INT", "BIGINT"), Type.INTEGER),
@@ -34,6 +39,10 @@ def bind_cast(node: Node, block: Block) -> Expr:
     if (value.type, target) == (Type.CALENDAR, Type.INTERVAL):
         return value
     value = cast(value, target)
+    if written.this.name == "FLOAT" and isinstance(value, Literal) and abs(value.value or 0) < 1e38:
+        value = Literal(
+            value.value and float(np.float32(value.value)), target
+        )  # as a column holds it
     sizes = [int(size.name[:9]) for size in written.expressions]
     if sizes and target is Type.NUMERIC:
         return numbers.rounded("round", value, integer((*sizes, 0)[1]))
@@ -51,7 +60,13 @@ def bind_interval(node: Node) -> Expr:
     return read_as(f"{node.this.name} {unit.name if unit else ''}", Type.INTERVAL)
 
 
-def interval_length(node: Node) -> timedelta | None:
-    """The size of an interval literal, unless it counts months."""
-    span = bind_interval(node)
-    return timedelta(microseconds=min(abs(span.value), 1e17)) if isinstance(span, Literal) else None
+def shortest_interval(syntax: Node) -> timedelta | None:
+    """Of those written anywhere in the statement, after INTERVAL or as bare text."""
+    written = [f"{each.this.name} {each.text('unit')}" for each in syntax.find_all(exp.Interval)]
+    written += [each.name for each in syntax.find_all(exp.Literal) if not each.is_number]
+    lengths = []
+    for text in filter(_COULD_BE_INTERVAL.match, written):
+        with suppress(QueryRefused):
+            if isinstance(span := read_as(text, Type.INTERVAL), Literal) and span.value:
+                lengths.append(timedelta(microseconds=min(abs(span.value), 1e17)))
+    return min(lengths, default=None)

@@ -66,7 +66,7 @@ STANDARD: dict[str, Template] = {
     # Text
     "length": "CAST(length({0}) AS BIGINT)",
     "concat": f"(left({{0}}, {_CUT}) || left({{1}}, {_CUT}))",
-    "replace": f"replace(left({{0}}, {_CUT}), {{1}}, {{2}})",
+    "replace": f"left(replace(left({{0}}, {_CUT}), {{1}}, {{2}}), {_CUT})",
     "left": "left({0}, CAST({1} AS INTEGER))",
     "right": "right({0}, CAST({1} AS INTEGER))",
     "substr": "substr({0}, CAST({1} AS INTEGER), CAST({2} AS INTEGER))",

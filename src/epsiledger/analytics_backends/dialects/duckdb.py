@@ -29,7 +29,6 @@ DUCKDB = Dialect(
         "round_even": (
             "CASE WHEN abs({0}) < 1e18 THEN CAST(CAST({0} AS BIGINT) AS DOUBLE) ELSE {0} END"
         ),
-        "to_wide": "CASE WHEN abs({0}) < 1e27 THEN CAST({0} AS HUGEINT) END",
         "parse_integer": f"CASE WHEN regexp_matches({{0}}, {INTEGER_PATTERN}) THEN {_FIT} END",
         "parse_real": (
             f"CASE WHEN regexp_matches({{0}}, {NUMBER_PATTERN}) THEN TRY_CAST({{0}} AS DOUBLE) END",

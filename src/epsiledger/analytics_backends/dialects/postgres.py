@@ -41,7 +41,6 @@ POSTGRES = Dialect(
         "int_div": ("div({0}, NULLIF({1}, 0))", _FIT),
         "int_mod": "({0} % NULLIF({1}, 0))",
         "round_even": "round({0})",
-        "to_wide": "CASE WHEN abs({0}) < 1e27 THEN round(CAST({0} AS NUMERIC)) END",
         "parse_integer": f"CASE WHEN {{0}} ~ {INTEGER_PATTERN} THEN CAST({{0}} AS BIGINT) END",
         "parse_real": (f"CASE WHEN {{0}} ~ {NUMBER_PATTERN} THEN {DOUBLE} END", FINITE),
         # Under "C" these would know only ASCII letters.

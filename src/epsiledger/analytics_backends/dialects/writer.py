@@ -101,7 +101,8 @@ class Writer(ExpressionWriter):
         if function.startswith("percentile_"):
             return f"{function}({args[1]}) WITHIN GROUP (ORDER BY {args[0]})"
         if function in ("lag", "lead", "ntile"):  # their counts may not be 64 bits wide
-            args[function != "ntile"] = f"CAST({args[function != 'ntile']} AS INTEGER)"
+            count_at = 0 if function == "ntile" else 1
+            args[count_at] = f"CAST({args[count_at]} AS INTEGER)"
         distinct = "DISTINCT " if reduction.distinct else ""
         return f"{function}({distinct}{', '.join(args)} {self._order(reduction.order)})"
 

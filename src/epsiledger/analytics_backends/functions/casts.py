@@ -1,6 +1,7 @@
 """Conversions between types, implicit and written."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, time
 
 from epsiledger.analytics_backends.algebra.expressions import (
@@ -8,6 +9,7 @@ from epsiledger.analytics_backends.algebra.expressions import (
     NUMBERS,
     Expr,
     Literal,
+    Overflowed,
     Placeholder,
     Type,
     args_of,
@@ -39,7 +41,10 @@ def unify(exprs: Sequence[Expr], where: str) -> list[Expr]:
     if len(types) > 1:
         family = next((each for each in _FAMILIES if set(types) <= set(each)), None)
         if family is None:
-            raise QueryRefused(f"{where} cannot mix {types[0]} with {types[1]}.", "Add a CAST.")
+            way_out = (
+                "Quote a date, as '2024-01-31'." if set(types) & set(MOMENTS) else "Add a CAST."
+            )
+            raise QueryRefused(f"{where} cannot mix {types[0]} with {types[1]}.", way_out)
         target = max(types, key=family.index)
     return [cast(expr, target) for expr in exprs]
 
@@ -69,6 +74,8 @@ def cast(expr: Expr, target: Type) -> Expr:
         return read_as(SAMPLES[target], target)
     if source is target:
         return expr
+    if isinstance(expr, Overflowed) and target in (Type.NUMERIC, Type.REAL):
+        return replace(expr, type=target)
     if is_null_literal(expr):
         return null(Type.INTERVAL if target is Type.CALENDAR else target)
     if isinstance(expr, Literal) and source in (Type.UNKNOWN, Type.TEXT):

@@ -9,6 +9,7 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Call,
     Expr,
     Literal,
+    Overflowed,
     Type,
     real,
 )
@@ -51,17 +52,19 @@ _MOMENT = re.compile(
 )
 
 
-def number(written: str) -> Literal:
+def number(written: str) -> Expr:
     """An unquoted number: an integer if it is all digits and fits, else a numeric."""
     if written.isdigit() and len(written) < 20 and int(written) < 2**63:
         return Literal(int(written), Type.INTEGER)
-    return _decimal(written, Type.NUMERIC)
+    return read_as(written, Type.NUMERIC)
 
 
 def _decimal(written: str, kind: Type) -> Literal:
     exact = Decimal(written)
-    if not exact.is_finite() or (exact and exact.adjusted() >= 100):
+    if exact.is_nan():
         return Literal(None, kind)
+    if exact.is_infinite() or (exact and exact.adjusted() >= 100):
+        return Overflowed(None, kind, sign=-1 if exact.is_signed() else 1)
     if exact.adjusted() < -100:
         exact = Decimal(0)
     places = max(0, -int(exact.normalize().as_tuple().exponent))

@@ -1,11 +1,13 @@
 """Arithmetic and functions of numbers."""
 
 import math
+from dataclasses import replace
 
 from epsiledger.analytics_backends.algebra.expressions import (
     NUMBERS,
     Expr,
     Literal,
+    Overflowed,
     Type,
     integer,
     real,
@@ -70,6 +72,8 @@ def arithmetic(operator: str, left: Expr, right: Expr) -> Expr:
 
 
 def negative(expr: Expr) -> Expr:
+    if isinstance(expr, Overflowed):
+        return replace(expr, sign=-expr.sign)
     if isinstance(expr, Literal) and expr.type in NUMBERS and expr.value is not None:
         return Literal(0 - expr.value, expr.type, expr.scale)
     return arithmetic("sub", integer(0), expr)

@@ -2,10 +2,17 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from epsiledger.analytics_backends.algebra.expressions import NUMBERS, Call, Expr, Type
+from epsiledger.analytics_backends.algebra.expressions import (
+    NUMBERS,
+    Call,
+    Expr,
+    Literal,
+    Overflowed,
+    Type,
+)
 from epsiledger.analytics_backends.functions import numbers, texts, time_formats, times
 from epsiledger.analytics_backends.functions.casts import cast, expect, holdable, unify
 from epsiledger.analytics_backends.functions.primitives import boolean, call, choice
@@ -22,8 +29,13 @@ def operate(operator: str, left: Expr, right: Expr) -> Expr:
 
 
 def comparable(exprs: Sequence[Expr]) -> list[Expr]:
-    unified = unify(exprs, "A comparison")
-    return [cast(each, Type.INTERVAL) if each.type is Type.CALENDAR else each for each in unified]
+    return [_as_compared(each) for each in unify(exprs, "A comparison")]
+
+
+def _as_compared(expr: Expr) -> Expr:
+    if isinstance(expr, Overflowed):
+        return Literal(expr.sign * 1e150, expr.type)
+    return cast(expr, Type.INTERVAL) if expr.type is Type.CALENDAR else expr
 
 
 def compare(operator: str, left: Expr, right: Expr) -> Expr:
@@ -97,13 +109,16 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
 }
 
 
-def apply_function(name: str, args: Sequence[Expr]) -> Expr:
+def apply_function(name: str, arguments: Iterable[Expr]) -> Expr:
     if name not in FUNCTIONS:
-        near = difflib.get_close_matches(name, FUNCTIONS, n=1, cutoff=0.75)
+        near = difflib.get_close_matches(
+            name, [*FUNCTIONS, "count", "sum", "avg"], n=1, cutoff=0.75
+        )
         raise QueryRefused(
             f"The function {name[:60]}() is not one of the listed functions that may run here.",
             f"Did you mean {near[0]}()?" if near else "The SQL reference lists those that are.",
         )
+    args = list(arguments)
     try:
         inspect.signature(FUNCTIONS[name]).bind(*args)
     except TypeError:

@@ -3,7 +3,14 @@
 import re
 from datetime import datetime
 
-from epsiledger.analytics_backends.algebra.expressions import Expr, Literal, Type, integer, text
+from epsiledger.analytics_backends.algebra.expressions import (
+    NUMBERS,
+    Expr,
+    Literal,
+    Type,
+    integer,
+    text,
+)
 from epsiledger.analytics_backends.functions import texts, times
 from epsiledger.analytics_backends.functions.casts import cast, expect
 from epsiledger.analytics_backends.functions.numbers import arithmetic, whole
@@ -41,6 +48,8 @@ _STRPTIME |= {"US": "%f", "MS": "%f", '"T"': "T", "%": "%%"}
 
 
 def to_char(moment: Expr, pattern: Expr) -> Expr:
+    if moment.type in NUMBERS:
+        raise QueryRefused("to_char formats only dates and times here.", "Use round for a number.")
     moment = expect(moment, Type.TIMESTAMPTZ, "to_char")
     tokens = _TOKEN.finditer(str(constant(pattern, "The format of to_char")))
     return texts.joined(*[_piece(moment, token) for token in tokens] or [text("")])

@@ -14,6 +14,7 @@ from epsiledger.analytics_backends.algebra.expressions import (
     integer,
     real,
     text,
+    walk,
 )
 from epsiledger.analytics_backends.functions.casts import cast, expect, holdable, unify
 from epsiledger.analytics_backends.functions.literals import DAY, EPOCH, SECOND
@@ -153,6 +154,9 @@ def extract(field: Expr, value: Expr) -> Expr:
 def _extract_from_span(field: Expr, span: Expr) -> Expr:
     if _unit(field, "EXTRACT from an interval", ("epoch", "day")) == "epoch":
         return double("div", span, real(SECOND), kind=Type.NUMERIC)
+    if isinstance(span, Literal) or any(args_of(part, "mul", "add", "sub") for part in walk(span)):
+        # PostgreSQL keeps the days of such an interval apart from its hours.
+        raise QueryRefused("Only a difference of two times has a `day` here.", "Extract `epoch`.")
     return call("trunc", Type.NUMERIC, double("div", span, real(DAY)), scale=0)
 
 

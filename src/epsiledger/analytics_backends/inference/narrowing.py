@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from epsiledger.analytics_backends.algebra.domains import Domain, union
@@ -63,8 +63,18 @@ def _compared(operator: str, left: Expr, right: Expr) -> Known:
                 return {value: Domain.of([limit.value])}
             end = _next(limit.value, direction) if operator == "lt" else limit.value
             low, high = (end, None)[::direction]
-            return {value: Domain(low, high, nullable=False)}
+            return _with_its_date(value, Domain(low, high, nullable=False))
     return {side: _NOT_NULL for side in (left, right) if not isinstance(side, Literal)}
+
+
+def _with_its_date(value: Expr, domain: Domain) -> Known:
+    """A date that was compared as a timestamp is narrowed too."""
+    if not (day := args_of(value, "to_timestamp")):
+        return {value: domain}
+    low = domain.low and (
+        domain.low.date() if domain.low.time() == time.min else _next(domain.low.date(), 1)
+    )
+    return {value: domain, day[0]: Domain(low, domain.high and domain.high.date(), nullable=False)}
 
 
 def _next(value: Any, direction: int) -> Any:

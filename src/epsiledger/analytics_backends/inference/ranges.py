@@ -5,6 +5,7 @@ import operator
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime, time, timedelta
 from itertools import product
 from typing import Any
 
@@ -12,7 +13,12 @@ from epsiledger.analytics_backends import local
 from epsiledger.analytics_backends.algebra.domains import ANYTHING, Domain, union
 from epsiledger.analytics_backends.algebra.expressions import Call, Expr, Literal, Type
 from epsiledger.analytics_backends.functions.times import FIELD_RANGES
-from epsiledger.analytics_backends.inference.directions import DIRECTIONS, PRODUCTS, QUOTIENTS
+from epsiledger.analytics_backends.inference.directions import (
+    DIRECTIONS,
+    NULL_ONLY_FROM_NULL,
+    PRODUCTS,
+    QUOTIENTS,
+)
 from epsiledger.analytics_backends.inference.narrowing import Known, implied_by, implied_by_not
 
 _UNCHANGED = ("as", "finite", "int_fit")
@@ -23,8 +29,7 @@ _IN_PYTHON: dict[str, Callable[..., Any]] = {  # as the engines do them, and far
     "div": operator.truediv,
     "to_real": float,
 }
-_KEEP_NON_NULL = {*DIRECTIONS, *PRODUCTS, "date_part", "abs", "lt", "le", "eq", "ne", "not", "in"}
-_KEEP_NON_NULL -= {"sqrt", "ln", "log10"}
+_CLOCK_CHANGE = timedelta(hours=3)  # longer than any
 
 
 def domain_of(expr: Expr, known: Known) -> Domain:
@@ -55,7 +60,7 @@ def _of_call(call: Call, known: Known) -> Domain:
         return Domain.of([None])
     low, high = _ends(call, args)
     by_constant = call.function in (*QUOTIENTS, "int_mod") and not args[1].admits(0)
-    keeps = call.function in _KEEP_NON_NULL or by_constant
+    keeps = call.function in (*NULL_ONLY_FROM_NULL, "in") or by_constant
     return Domain(low, high, nullable=not keeps or any(arg.nullable for arg in args))
 
 
@@ -91,6 +96,10 @@ def _ends(call: Call, args: list[Domain]) -> tuple[Any, Any]:
     if function == "date_part" and args[1].low in FIELD_RANGES:
         return FIELD_RANGES[args[1].low]
     if directions := DIRECTIONS.get("date_trunc" if function == "date_part" else function):
+        if function == "add_months" and first.low != first.high:
+            args = [_over_month_ends(first), args[1]]
+        if function in ("to_zone", "from_zone") and first.is_bounded:
+            return _across_clock_changes(call, first, args[1].low)
         pairs = list(zip(args, directions, strict=True))
         low = _at(call, [arg.high if way < 0 else arg.low for arg, way in pairs])
         high = _at(call, [arg.low if way < 0 else arg.high for arg, way in pairs])
@@ -115,6 +124,25 @@ def _ends(call: Call, args: list[Domain]) -> tuple[Any, Any]:
     elif function not in (*PRODUCTS, *QUOTIENTS):
         return None, None
     return _corners(call, args)
+
+
+def _over_month_ends(domain: Domain) -> Domain:
+    """The last days of a month can all land on one day, each with its own time."""
+    low, high = domain.low, domain.high
+    return Domain(
+        datetime.combine(low, time.min) if low and low.day >= 28 else low,
+        datetime.combine(high, time.max) if high and high.day > 28 else high,
+    )
+
+
+def _across_clock_changes(call: Call, domain: Domain, zone: str) -> tuple[Any, Any]:
+    """Just inside an end, the clock may have been set back past it."""
+    step = min(_CLOCK_CHANGE, domain.high - domain.low)
+    lows = [_at(call, [moment, zone]) for moment in (domain.low, domain.low + step)]
+    highs = [_at(call, [moment, zone]) for moment in (domain.high, domain.high - step)]
+    if None in lows + highs:
+        return None, None
+    return min(lows[0], lows[1] - step), max(highs[0], highs[1] + step)
 
 
 def _is_whole(expr: Expr) -> bool:

@@ -8,8 +8,10 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Column,
     Expr,
     Literal,
+    args_of,
     real,
     reveals_person,
+    walk,
 )
 from epsiledger.analytics_backends.algebra.relations import (
     Aggregate,
@@ -18,6 +20,7 @@ from epsiledger.analytics_backends.algebra.relations import (
     Released,
     SortKey,
     filtered,
+    releases_in,
 )
 from epsiledger.analytics_backends.functions.primitives import (
     all_of,
@@ -27,37 +30,43 @@ from epsiledger.analytics_backends.functions.primitives import (
     is_known,
 )
 from epsiledger.analytics_backends.inference.facts import Facts
-from epsiledger.analytics_backends.planner.canonical import canonical_text
 from epsiledger.analytics_backends.planner.labelled import Personal, Planning, Shared
 from epsiledger.analytics_backends.planner.shared_rows import label_extend
 from epsiledger.analytics_backends.planner.simplify import is_whole_table
 from epsiledger.analytics_backends.releases.keys import Keys, crossed, plan_keys
 from epsiledger.analytics_backends.releases.measures import Kind, Measures
 from epsiledger.analytics_backends.releases.release import Release
+from epsiledger.analytics_backends.releases.shapes import Shape
 from epsiledger.errors import QueryRefused, TooLarge
 
 _DOUBT_IN_MARGINS = 2.5  # half-widths of a 95% interval
-_SMALLEST_SHARE = 2**-14  # of the largest row, below which a sum is taken for empty
 
 
 def label_release(aggregate: Aggregate, below: Personal, planning: Planning) -> Shared:
     _refuse_unsafe_keys(aggregate)
     keys = plan_keys(aggregate.keys, below.facts)
     measures = Measures(below.facts, is_grouped=bool(aggregate.keys))
-    definitions = _policy_bounds(aggregate, below.facts, planning)
+    is_probe = aggregate in planning.probes
+    definitions = _policy_bounds(aggregate, below.facts, planning) if is_probe else {}
     for column, reduction in aggregate.reductions.items():
         if column not in definitions:
             definitions[column] = measures.expression(column, reduction)
+    has_people: Expr = TRUE
+    if keys.public and not (aggregate.reductions or is_probe):
+        has_people = measures.has_people(f"DISTINCT {_labels(aggregate.keys)}")
     planning.notes += measures.notes
 
     relation: Relation
     if measures.noisy or keys.private:
         tied = tuple(map(tuple, measures.tied))
-        release = Release(below.relation, below.person, below.rows, keys, measures.noisy, tied)
+        shape = Shape(aggregate.input, planning.coarsest_grain, planning.now)
+        release = Release(
+            below.relation, below.person, below.rows, keys, measures.noisy, tied, shape, below.facts
+        )
         relation = Released(_number(release, planning), release.columns)
         planning.notes += [
-            f"Every listed value of {_labels(each.keys)} has a row, with people or without. "
-            "NULL and unlisted values share the row whose key is NULL."
+            f"Every value of {_labels(each.keys)} that the policy allows has a row, with people "
+            "or without. NULL and unlisted values share the row whose key is NULL."
             for each in keys.public
             if each.has_strays
         ]
@@ -65,11 +74,11 @@ def label_release(aggregate: Aggregate, below: Personal, planning: Planning) -> 
         relation = _listed_keys(keys, planning)
     is_sized = not keys.private and all(each.known_rows is not None for each in keys.public)
     released = Shared(
-        relation=relation,
+        relation=filtered(relation, has_people),
         facts=below.facts.of_columns(aggregate.keys, nullable=True),
         rows=keys.public_cells if is_sized else limits.CELLS,
         unique=frozenset([frozenset(aggregate.keys)]),
-        is_released=any(isinstance(part, Released) for part in relation.walk()),
+        is_released=bool(releases_in(relation)),
         is_occupied=_is_occupied(keys, measures),
         spans={each.value: (each.low, each.high) for each in measures.noisy.values()},
     )
@@ -77,20 +86,19 @@ def label_release(aggregate: Aggregate, below: Personal, planning: Planning) -> 
 
 
 def _is_occupied(keys: Keys, measures: Measures) -> Expr:
-    """A listed key is presumed to have rows, unless the noise is too small to hide even one. The
-    row for NULL and unlisted keys is presumed to have none, unless it stands out from the noise."""
+    """A listed key is presumed to have rows, unless a count of all its rows or people is surely 0.
+    The row for NULL and unlisted keys is presumed to have none, unless it stands out."""
     if not keys.public or not measures.noisy:
         return TRUE
-    could_be, stands_out = [], []
+    stands_out, could_be = [], []
     for measure, noisy in measures.noisy.items():
-        if measure.kind is Kind.QUANTILE:
-            return any_of([all_of(map(is_known, keys.columns)), is_known(noisy.value)])
         size, doubt = noisy.size, noisy.doubt(_DOUBT_IN_MARGINS)
-        stands_out.append(boolean("lt", doubt, size))
-        least_row = 0.5 if measure.is_count else measure.unit * measure.largest * _SMALLEST_SHARE
-        could_be.append(boolean("lt", real(least_row), double("add", size, doubt)))
+        is_quantile = measure.kind is Kind.QUANTILE
+        stands_out.append(is_known(noisy.value) if is_quantile else boolean("lt", doubt, size))
+        if measures.counts_every_row(measure):
+            could_be.append(boolean("lt", real(0.5), double("add", size, doubt)))
     is_listed = all_of(any_of(map(is_known, each.keys)) for each in keys.public)
-    return all_of([any_of(could_be), any_of([is_listed, *stands_out])])
+    return all_of([*could_be[:1], any_of([is_listed, *stands_out])])
 
 
 def _labels(keys: tuple[Column, ...]) -> str:
@@ -114,28 +122,32 @@ def _refuse_unsafe_keys(aggregate: Aggregate) -> None:
 
 def _number(release: Release, planning: Planning) -> int:
     """Its place among the stages. One that the query names twice is made once."""
-    text = canonical_text(release)
-    planning.releases.setdefault(text, release)
+    planning.releases.setdefault(release.identity, release)
     if len(planning.releases) > limits.RELEASES or len(release.noisy) > limits.MEASURES:
         raise TooLarge(
             f"The query has over {limits.RELEASES} aggregations across people, or over "
             f"{limits.MEASURES} counts and sums in one.",
             "Split it.",
         )
-    return list(planning.releases).index(text)
+    return list(planning.releases).index(release.identity)
 
 
 def _policy_bounds(aggregate: Aggregate, facts: Facts, planning: Planning) -> dict[Column, Expr]:
     """MIN and MAX of a whole column, as a BI tool asks for them to draw a slider."""
     found: dict[Column, Expr] = {}
-    if aggregate.keys or not is_whole_table(aggregate.input):
-        return found
     for column, reduction in aggregate.reductions.items():
-        domain = facts.domain(reduction.args[0])
-        if reduction.function in ("min", "max") and domain.is_bounded:
+        value = facts.in_full(reduction.args[0])
+        domain, is_filtered = facts.domain(value), any(args_of(e, "case") for e in walk(value))
+        if reduction.function in ("min", "max") and domain.is_bounded and not is_filtered:
             end = domain.low if reduction.function == "min" else domain.high
             found[column] = Literal(end, column.type, column.scale)
-            planning.notes.append(f"{column.label} is the policy's bound, not a value in the data.")
+    if (
+        aggregate.keys
+        or not is_whole_table(aggregate.input)
+        or len(found) < len(aggregate.reductions)
+    ):
+        return {}
+    planning.notes += [f"{c.label} is the policy's bound, not a value in the data." for c in found]
     return found
 
 

@@ -172,30 +172,32 @@ def _join_people(join: Join, left: Personal, right: Personal, planning: Planning
         if not left.is_unique_on(left_keys):
             right = planning.capped(right)
 
-    is_capped, unique = left.is_capped and right.is_capped, frozenset[frozenset[Column]]()
-    if right.is_unique_on(right_keys):
-        rows, unique, is_capped = left.rows, left.unique, left.is_capped
-    elif left.is_unique_on(left_keys):
-        rows = right.rows + (left.rows - 1) * (join.kind is not JoinKind.INNER)
-        unique = right.unique if join.kind is JoinKind.INNER else unique
-    else:
-        rows = _limit_rows(left.rows * right.rows)
-    if join.kind in _ONLY_FILTERS:
-        rows, unique, is_capped = left.rows, left.unique, left.is_capped
-
+    facts = _facts(join, left, right)
     relation: Relation = Join(join.kind, left.relation, right.relation, condition)
-    joined = replace(left, facts=_facts(join, left, right), rows=rows, is_capped=is_capped)
-    if join.kind is not JoinKind.FULL:
-        return replace(joined, relation=relation, unique=unique)
-    person = Column("person", left.person.type)
+    joined = replace(left, relation=relation, facts=facts)
+    if join.kind is JoinKind.FULL:
+        return _from_either_side(joined, left, right)
+    if join.kind in _ONLY_FILTERS or right.is_unique_on(right_keys):
+        return joined  # a row for each of the left's, at most
+    if left.is_unique_on(left_keys) and join.kind is JoinKind.INNER:
+        return replace(joined, rows=right.rows, unique=right.unique, is_capped=right.is_capped)
+    is_lookup = left.is_unique_on(left_keys)
     return replace(
         joined,
-        relation=Extend(relation, {person: choice("coalesce", left.person, right.person)}),
-        person=person,
-        rows=max(rows, left.rows + right.rows - 1),
+        rows=left.rows + right.rows - 1 if is_lookup else _limit_rows(left.rows * right.rows),
         unique=frozenset(),
+        is_capped=left.is_capped and right.is_capped,
+    )
+
+
+def _from_either_side(joined: Personal, left: Personal, right: Personal) -> Personal:
+    person = Column("person", left.person.type)
+    return Personal(
+        relation=Extend(joined.relation, {person: choice("coalesce", left.person, right.person)}),
+        facts=joined.facts,
+        rows=_limit_rows(max(left.rows * right.rows, left.rows + right.rows)),
+        person=person,
         numbered=numbered_once([left, right]),
-        is_capped=False,
     )
 
 

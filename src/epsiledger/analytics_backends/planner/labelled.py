@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from epsiledger.analytics_backends.algebra.catalog import Catalog
 from epsiledger.analytics_backends.algebra.expressions import TRUE, Column, Expr
@@ -59,8 +60,12 @@ class Planning:
     """What planning one query gathers."""
 
     catalog: Catalog
-    releases: dict[str, Release] = field(default_factory=dict)  # by canonical text, in stage order
+    coarsest_grain: str
+    now: datetime
+    releases: dict[str, Release] = field(default_factory=dict)  # by identity, in stage order
     notes: list[str] = field(default_factory=list)
+    probes: list[Relation] = field(default_factory=list)
+    steps_a_person: int = 0
 
     def capped(self, personal: Personal) -> Personal:
         """With no more rows for anyone than `rows`, before a step whose work grows faster."""

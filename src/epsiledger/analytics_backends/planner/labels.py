@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 from epsiledger.analytics_backends.algebra.domains import Domain
 from epsiledger.analytics_backends.algebra.expressions import Column, Expr, args_of, walk
@@ -11,6 +12,7 @@ from epsiledger.analytics_backends.algebra.relations import (
     Extend,
     Filter,
     Join,
+    JoinKind,
     Limit,
     Relation,
     Scan,
@@ -21,7 +23,7 @@ from epsiledger.analytics_backends.algebra.relations import (
 )
 from epsiledger.analytics_backends.functions.registry import INTERVAL_ENDS
 from epsiledger.analytics_backends.inference.facts import Facts, united
-from epsiledger.analytics_backends.planner import shared_rows, within_person
+from epsiledger.analytics_backends.planner import shared_rows, within_person, work
 from epsiledger.analytics_backends.planner.across_people import label_release
 from epsiledger.analytics_backends.planner.intervals import resolved
 from epsiledger.analytics_backends.planner.joins import label_join, numbered_once
@@ -32,6 +34,13 @@ from epsiledger.errors import QueryRefused
 
 def label(relation: Relation, planning: Planning) -> Labelled:
     inputs = [_for(relation, label(each, planning)) for each in relation.inputs]
+    result = _label(relation, inputs, planning)
+    if any(isinstance(each, Personal) for each in inputs):
+        _count_work(relation, inputs, result, planning)
+    return result
+
+
+def _label(relation: Relation, inputs: Sequence[Labelled], planning: Planning) -> Labelled:
     personal = [each for each in inputs if isinstance(each, Personal)]
     shared = [each for each in inputs if isinstance(each, Shared)]
     if personal:
@@ -61,6 +70,17 @@ def label(relation: Relation, planning: Planning) -> Labelled:
     if personal:
         return _label_personal(relation, personal[0], planning)
     return _label_shared(relation, shared[0])
+
+
+def _count_work(
+    relation: Relation, inputs: Sequence[Labelled], result: Labelled, planning: Planning
+) -> None:
+    rows = max(each.rows for each in (*inputs, result) if isinstance(each, Personal))
+    if isinstance(relation, Join) and relation.kind in (JoinKind.SEMI, JoinKind.ANTI):
+        rows = inputs[0].rows * inputs[1].rows
+    facts = reduce(Facts.beside, (each.facts for each in inputs))
+    planning.steps_a_person += work.steps_for(relation, rows, facts)
+    work.refuse_if_too_many(planning.steps_a_person)
 
 
 def _for(relation: Relation, below: Labelled) -> Labelled:

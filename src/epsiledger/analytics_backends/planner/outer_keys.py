@@ -1,6 +1,7 @@
-"""Turn `public LEFT JOIN private GROUP BY public` into an inner join, where that means the same.
+"""Answer `public LEFT JOIN private GROUP BY public` without keeping rows by whether they match.
 
-The outer join is there to give unmatched public rows a group. Public keys all get one anyway.
+Where the aggregates skip unmatched rows, it means the same as the public keys, outer-joined to
+the aggregate of an inner join.
 """
 
 from dataclasses import replace
@@ -11,22 +12,26 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Expr,
     branches,
     columns_in,
+    integer,
     is_null_literal,
 )
 from epsiledger.analytics_backends.algebra.relations import (
     Aggregate,
+    Branch,
     Extend,
     Join,
     JoinKind,
     Relation,
     Scan,
+    UnionAll,
+    extended,
 )
+from epsiledger.analytics_backends.functions.primitives import all_of, boolean, choice
+from epsiledger.analytics_backends.inference.directions import STRICT
 
-_MAY_HIDE_NULL = ("and", "or", "in", "is_null", "same", "least", "greatest", "nullif")
 
-
-def with_public_keys_inside(relation: Relation) -> Relation:
-    relation = relation.map_inputs(with_public_keys_inside)
+def with_public_keys_outside(relation: Relation) -> Relation:
+    relation = relation.map_inputs(with_public_keys_outside)
     if not isinstance(relation, Aggregate) or not relation.keys:
         return relation
     below = relation.input
@@ -43,10 +48,21 @@ def with_public_keys_inside(relation: Relation) -> Relation:
     is_public_over_rows = _reads_people(join.right) and not (is_grouped or _reads_people(join.left))
     if not is_public_over_rows or keys & optional or not skips_unmatched:
         return relation
-    inner = replace(join, kind=JoinKind.INNER)
-    return replace(
-        relation, input=replace(below, input=inner) if isinstance(below, Extend) else inner
+    public = extended(join.left, {c: e for c, e in definitions.items() if c in relation.keys})
+    inner = extended(replace(join, kind=JoinKind.INNER), definitions)
+    found = {column: replace(column) for column in relation.columns}
+    matched = UnionAll(
+        tuple(found.values()), (Branch(replace(relation, input=inner), tuple(found)),)
     )
+    same_keys = all_of(boolean("same", key, found[key]) for key in relation.keys)
+    joined = Join(JoinKind.LEFT, Aggregate(public, relation.keys, {}), matched, same_keys)
+    results = {
+        column: choice("coalesce", found[column], integer(0))
+        if each.function == "count"
+        else found[column]
+        for column, each in relation.reductions.items()
+    }
+    return extended(joined, results)
 
 
 def _reads_people(relation: Relation) -> bool:
@@ -59,5 +75,4 @@ def _is_null_without(expr: Expr, columns: set[Column]) -> bool:
         return expr in columns or is_null_literal(expr)
     if arms := branches(expr):
         return all(_is_null_without(arm, columns) for arm in arms)
-    is_strict = expr.function not in _MAY_HIDE_NULL
-    return is_strict and any(_is_null_without(arg, columns) for arg in expr.args)
+    return expr.function in STRICT and any(_is_null_without(arg, columns) for arg in expr.args)

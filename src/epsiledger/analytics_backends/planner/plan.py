@@ -1,42 +1,43 @@
 """From SQL to a plan: the releases to pay for, and how the answer follows from them."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime
 from functools import cached_property
 
-from sqlglot import exp
-
+from epsiledger.analytics_backends import deadlines, limits
 from epsiledger.analytics_backends.algebra.catalog import Catalog
 from epsiledger.analytics_backends.algebra.expressions import (
     Call,
     Column,
     Expr,
-    Literal,
     text,
     walk,
 )
 from epsiledger.analytics_backends.algebra.pruning import pruned
-from epsiledger.analytics_backends.algebra.relations import Limit, Query, Relation, Scan
+from epsiledger.analytics_backends.algebra.relations import (
+    Limit,
+    Query,
+    Relation,
+    Scan,
+    releases_in,
+)
 from epsiledger.analytics_backends.binder.parse import Node, parse, too_deep
 from epsiledger.analytics_backends.binder.queries import bind
-from epsiledger.analytics_backends.binder.typed_constants import interval_length
+from epsiledger.analytics_backends.binder.typed_constants import shortest_interval
 from epsiledger.analytics_backends.functions.literals import EPOCH
-from epsiledger.analytics_backends.planner.canonical import (
-    GRAINS,
-    canonical_text,
-    floor_to,
-    grain_for,
-    moving_times,
-)
 from epsiledger.analytics_backends.planner.labelled import Planning, Shared
 from epsiledger.analytics_backends.planner.labels import label
-from epsiledger.analytics_backends.planner.outer_keys import with_public_keys_inside
+from epsiledger.analytics_backends.planner.outer_keys import with_public_keys_outside
+from epsiledger.analytics_backends.planner.periods import Periods
+from epsiledger.analytics_backends.planner.probes import probes_in
 from epsiledger.analytics_backends.planner.shared_rows import label_limit
 from epsiledger.analytics_backends.planner.simplify import simplified
+from epsiledger.analytics_backends.releases.moving_times import GRAINS, floor_to, grain_for
 from epsiledger.analytics_backends.releases.release import Release
+from epsiledger.analytics_backends.releases.shapes import digest
 from epsiledger.errors import QueryRefused
+from epsiledger.policy.periods import Period
 
 _TRIAL_VALUES = {
     "matches": text(""),
@@ -55,10 +56,21 @@ class Plan:
     releases: tuple[Release, ...]  # in stages: each may use the noisy tables before it
     finish: Query  # over public rows and noisy tables only
     spans: Mapping[Column, tuple[Column, Column]]  # the ends of the outputs' intervals
-    digest: str  # of the releases: plans that share it can share their noisy tables
     notes: tuple[str, ...]
-    release_notes: tuple[str, ...]  # to be stored with the noisy tables
-    valid_until: datetime | None = None  # if it reads the clock
+    valid_until: datetime | None = None  # if it depends on the clock
+    periods: tuple[date, date] | None = None  # the first and last that it reads
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([release.identity for release in self.releases])
+
+    @cached_property
+    def used(self) -> set[int]:
+        """The releases that the answer rests on. A dashboard's plan has others too."""
+        used = releases_in(self.finish.relation)
+        for number in reversed(range(len(self.releases))):
+            used.update(self.releases[number].stages if number in used else ())
+        return used
 
     @property
     def selects_keys(self) -> bool:
@@ -87,24 +99,45 @@ class Plan:
         return (part for release in self.releases for part in release.rows.walk())
 
 
-def plan_query(sql: str, catalog: Catalog, now: datetime, coarsest_grain: str = "day") -> Plan:
-    """`now` is in UTC, without a zone."""
+@dataclass(frozen=True)
+class Setting:
+    """All that a plan depends on, besides its SQL and the time."""
+
+    catalog: Catalog
+    coarsest_grain: str = "day"
+    period: Period | None = None  # if the unit of privacy is a person's period
+
+
+def plan_query(sql: str, setting: Setting, now: datetime, beside: Sequence[str] = ()) -> Plan:
+    """`now` is in UTC, without a zone. The plan also makes the releases of the queries `beside`."""
+    planning = Planning(setting.catalog, setting.coarsest_grain, now)
+    periods = Periods(setting.period, now) if setting.period else None
     try:
-        return _plan(parse(sql), catalog, now, coarsest_grain)
+        with deadlines.within(limits.PLANNING_SECONDS):
+            plans = [_plan(parse(each), planning, periods) for each in (*beside, sql)]
     except RecursionError:
         raise too_deep() from None
+    ends = [plan.valid_until for plan in plans] + [periods.valid_until if periods else None]
+    return replace(
+        plans[-1],
+        valid_until=min(filter(None, ends), default=None),
+        periods=periods.read if periods else None,
+    )
 
 
-def _plan(syntax: Node, catalog: Catalog, now: datetime, coarsest_grain: str) -> Plan:
-    grain = _clock_grain(syntax, coarsest_grain)
-    now = floor_to(now, GRAINS[grain])
-    query, statement = bind(syntax, catalog, now)
-    planning = Planning(catalog)
+def _plan(syntax: Node, planning: Planning, periods: Periods | None) -> Plan:
+    grain = grain_for(shortest_interval(syntax), planning.coarsest_grain) or "minute"
+    now = floor_to(planning.now, grain)
+    query, statement = bind(syntax, planning.catalog, now)
+    planning.notes = []
     if statement.reads_clock:
         planning.notes.append(f"The current time is taken as {now} UTC, to the {grain}.")
 
     shown = [*query.columns, *(key.column for key in query.order)]
-    relation = with_public_keys_inside(pruned(simplified(query.relation), shown))
+    relation = simplified(query.relation)
+    relation = periods.confined(relation) if periods else relation
+    relation = with_public_keys_outside(pruned(relation, shown))
+    planning.probes = probes_in(relation)
     result = label(_unlimited(relation), planning)
     if not isinstance(result, Shared):
         raise _shows_rows(query.columns)
@@ -113,21 +146,16 @@ def _plan(syntax: Node, catalog: Catalog, now: datetime, coarsest_grain: str) ->
 
     spans = {column: ends for column in query.columns if (ends := result.spans.get(column))}
     finish = pruned(result.relation, [*shown, *(end for ends in spans.values() for end in ends)])
-    releases = tuple(planning.releases.values())
-    digest, release_notes = _identity(releases, coarsest_grain)
-    notes = planning.notes + [
+    left_out = (
         f"Rows of {scan.table.name} that have no person are left out."
-        for release in releases
-        for scan in release.rows.walk()
+        for scan in (relation.walk() if releases_in(finish) else ())
         if isinstance(scan, Scan) and scan.table.policy.leaves_rows_out
-    ]
+    )
     return Plan(
-        releases,
+        tuple(planning.releases.values()),
         replace(query, relation=finish),
         spans,
-        digest,
-        tuple(dict.fromkeys(notes)),
-        release_notes,
+        tuple(dict.fromkeys([*planning.notes, *left_out])),
         now + GRAINS[grain] if statement.reads_clock else None,
     )
 
@@ -144,29 +172,3 @@ def _shows_rows(columns: Sequence[Column]) -> ShowsRows:
         "Aggregate across people with COUNT, SUM or AVG, grouped by something other than the "
         "person column.",
     )
-
-
-def _clock_grain(syntax: Node, coarsest: str) -> str:
-    lengths = [
-        length for node in syntax.find_all(exp.Interval) if (length := interval_length(node))
-    ]
-    return grain_for(min(lengths, default=None), coarsest) or "minute"
-
-
-def _identity(releases: Sequence[Release], coarsest_grain: str) -> tuple[str, tuple[str, ...]]:
-    """A moving time range is read exactly, but known by its ends rounded down, so that a dashboard
-    which asks again a few seconds later gets the same answer for free."""
-    ends = {end for release in releases for end in moving_times(release)}
-    moments = sorted({end.value for end in ends})
-    span: timedelta | None = moments[-1] - moments[0] if len(moments) > 1 else None
-    grain = grain_for(span, coarsest_grain if span else "hour") if moments else None
-    snapped: dict[Expr, Expr] = {}
-    notes: tuple[str, ...] = ()
-    if grain:
-        snapped = {end: Literal(f"~{floor_to(end.value, GRAINS[grain])}", end.type) for end in ends}
-        notes = (
-            f"This answer was read for the times {' and '.join(map(str, moments))}. It is reused "
-            f"for ranges that are the same to the {grain}.",
-        )
-    texts = [canonical_text(release, snapped) for release in releases]
-    return hashlib.sha256(repr((grain, texts)).encode()).hexdigest(), notes

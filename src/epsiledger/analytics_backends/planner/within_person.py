@@ -1,33 +1,21 @@
 """Label aggregates, windows and limits that stay within one person, and refuse the others."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from epsiledger.analytics_backends.algebra.expressions import PERSON, Call, Column, Expr, Type, real
+from epsiledger.analytics_backends.algebra.expressions import PERSON, Column
 from epsiledger.analytics_backends.algebra.relations import (
     Aggregate,
     Limit,
-    Reduction,
     Window,
     extended,
-    filtered,
 )
-from epsiledger.analytics_backends.functions.primitives import (
-    any_of,
-    call,
-    double,
-    finite,
-    is_known,
-    retyped,
-)
-from epsiledger.analytics_backends.inference.facts import Facts
+from epsiledger.analytics_backends.planner.exact_sums import summed_exactly
 from epsiledger.analytics_backends.planner.labelled import Personal, Planning
 from epsiledger.errors import QueryRefused
 
 _SEES_TIES_ALIKE = ("rank", "dense_rank", "percent_rank", "cume_dist")
 _PICKS_A_ROW = ("row_number", "ntile", "lag", "lead", "first_value", "last_value")
-_FLOAT_SUMS = ("sum", "avg", "var_pop", "var_samp")
 
 
 def is_within_person(keys: Sequence[Column]) -> bool:
@@ -42,6 +30,13 @@ def _by_person(keys: Sequence[Column], below: Personal, what: str) -> tuple[Colu
             "Keep it within one person (PARTITION BY, DISTINCT ON or a LATERAL subquery on the "
             "person column), or apply it to the aggregated result.",
         )
+    ids = [key for key in keys if key.identifies]
+    if not below.numbered and all(below.facts.certain_domain(key).nullable for key in ids):
+        raise QueryRefused(
+            f"`{ids[0].label}` can be NULL here, and its NULLs would bring many people together.",
+            f"Add WHERE {ids[0].label} IS NOT NULL, or use the person column of the table whose "
+            "rows are all kept.",
+        )
     return tuple(dict.fromkeys([below.person, *keys]))
 
 
@@ -51,15 +46,11 @@ def _one_row_for(keys: Sequence[Column], below: Personal) -> Personal:
 
 
 def label_aggregate(aggregate: Aggregate, below: Personal) -> Personal:
-    # Where an outer join left the id NULL, SQL would make one group of many people.
-    has_id = any_of(is_known(key) for key in aggregate.keys if key.identifies)
-    keeps_all = below.numbered or below.person in aggregate.keys
-    rows = below.relation if keeps_all else filtered(below.relation, has_id)
-    reductions, definitions = _exactly(aggregate.reductions, below.facts)
-    grouped = Aggregate(rows, _by_person(aggregate.keys, below, "GROUP BY"), reductions)
+    keys = _by_person(aggregate.keys, below, "GROUP BY")
+    rows, reductions, definitions = summed_exactly(below.relation, keys, aggregate.reductions)
     return replace(
         _one_row_for(aggregate.keys, below),
-        relation=extended(grouped, definitions),
+        relation=extended(Aggregate(rows, keys, reductions), definitions),
         facts=below.facts.reducing(aggregate.reductions, below.rows),
     )
 
@@ -75,10 +66,10 @@ def label_window(window: Window, below: Personal, planning: Planning) -> Persona
         if frame and not frame.by_rows and (frame.start or frame.end):
             raise QueryRefused("This function cannot take RANGE with an offset.", "Use ROWS.")
         order = below.total_order(order)
-    reductions, definitions = _exactly(window.reductions, below.facts)
+    rows, reductions, definitions = summed_exactly(below.relation, partition, window.reductions)
     return replace(
         below,
-        relation=extended(Window(below.relation, reductions, partition, order, frame), definitions),
+        relation=extended(Window(rows, reductions, partition, order, frame), definitions),
         facts=below.facts.reducing(window.reductions, below.rows),
     )
 
@@ -93,44 +84,3 @@ def label_limit(limit: Limit, below: Personal) -> Personal:
     elif limit.count and all(key.identifies == PERSON for key in limit.partition):
         below = replace(below, rows=min(below.rows, limit.count))
     return replace(below, relation=first)
-
-
-def _exactly(
-    reductions: Mapping[Column, Reduction], facts: Facts
-) -> tuple[dict[Column, Reduction], dict[Column, Expr]]:
-    """Sum doubles as wide integers. How a floating-point sum rounds depends on how the engine
-    batches rows, and so on other people's; a comparison could then turn that into a count."""
-    exact: dict[Column, Reduction] = {}
-    definitions: dict[Column, Expr] = {}
-
-    def total(value: Expr, largest: float | None, distinct: bool) -> Expr:
-        unit = real(2.0 ** (math.frexp(largest)[1] - 49) if largest else 2.0**-40)
-        whole = Call("to_wide", (double("div", value, unit),), Type.INTEGER)
-        column = Column("sum", Type.INTEGER)
-        exact[column] = Reduction("sum", (whole,), distinct)
-        return double("mul", finite(call("to_real", Type.REAL, column)), unit)
-
-    for column, reduction in reductions.items():
-        function, distinct = reduction.function, reduction.distinct
-        if function == "string_agg":
-            raise QueryRefused("string_agg may be used only on public and aggregated rows.")
-        if function not in _FLOAT_SUMS or reduction.args[0].type is Type.INTEGER:
-            exact[column] = reduction
-            continue
-        value, domain = reduction.args[0], facts.domain(reduction.args[0])
-        largest = max(abs(domain.low), abs(domain.high), 1e-30) if domain.is_bounded else None
-        result = total(value, largest, distinct)
-        if function != "sum":
-            count = Column("count", Type.INTEGER)
-            exact[count] = Reduction("count", (value,), distinct)
-            rows = call("to_real", Type.REAL, count)
-            result = mean = double("div", result, rows)
-        if function.startswith("var"):
-            squares = total(
-                double("mul", value, value), largest and min(largest, 1e45) ** 2, distinct
-            )
-            spread = double("sub", squares, double("mul", double("mul", mean, mean), rows))
-            free = double("sub", rows, real(function == "var_samp"))
-            result = call("abs", Type.REAL, double("div", spread, free))
-        definitions[column] = retyped(result, column.type)
-    return exact, definitions

@@ -14,10 +14,12 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Expr,
     Literal,
     Type,
+    args_of,
     columns_in,
     identified_by,
     integer,
     real,
+    walk,
 )
 from epsiledger.analytics_backends.algebra.relations import Reduction
 from epsiledger.analytics_backends.functions import times
@@ -113,6 +115,24 @@ class Measures:
             return _total(total, domain, value)
         return retyped(self._moment(function, value, domain, column.label), column.type)
 
+    def has_people(self, label: str) -> Expr:
+        """Whether a group stands out from the noise as having anyone."""
+        (count,) = self._add(people := Measure(Kind.PEOPLE, integer(1), label))
+        self.notes.append(f"{label} leaves out values too rare to stand out from the noise.")
+        return boolean("le", real(0.5), double("sub", count, self.noisy[people].doubt(1.5)))
+
+    def counts_every_row(self, measure: Measure) -> bool:
+        """Whether it is above zero for any group that has a row."""
+        if measure.kind not in (Kind.SUM, Kind.PEOPLE) or not measure.is_count:
+            return False
+        counted = columns_in(measure.value)
+        is_bare = all(
+            isinstance(arg, Column)
+            for part in walk(measure.value)
+            for arg in args_of(part, "is_null")
+        )
+        return is_bare and not any(self._facts.certain_domain(each).nullable for each in counted)
+
     def _add(self, *measures: Measure) -> list[Column]:
         for measure in measures:
             columns = (Column(measure.label, Type.REAL) for _ in fields(Noisy))
@@ -140,8 +160,8 @@ class Measures:
             raise _unbounded(value, label, self._facts)
         if not certain.is_within(Domain(domain.low, domain.high)):
             self.notes.append(
-                f"In {label}, a value outside {_shown(domain.low)} to {_shown(domain.high)} counts "
-                "as the nearer of these, which follow from the policy's bounds."
+                f"In {label}, a value under {_shown(domain.low)} or over {_shown(domain.high)} "
+                "counts as that, by the policy's bounds."
             )
         return domain
 

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from epsiledger.analytics_backends import limits, local
 from epsiledger.analytics_backends.algebra.relations import Relation, Row, Shipped, Values
 from epsiledger.analytics_backends.dialects.dialect import Dialect
 from epsiledger.analytics_backends.dialects.writer import Writer
 from epsiledger.analytics_backends.releases.measures import Kind, Measure
-from epsiledger.analytics_backends.releases.release import Release
+from epsiledger.analytics_backends.releases.pieces import storable
+from epsiledger.analytics_backends.releases.purchases import Purchase
 from epsiledger.analytics_backends.releases.scan import ScanWriter, Section
 from epsiledger.analytics_backends.sources.source import Session
 from epsiledger.mechanisms.noise import Noise
@@ -50,26 +52,26 @@ def _ladder(measure: Measure, noise: Noise) -> Ladder:
     return Ladder.for_noise(0.5 if measure.is_whole else finest, noise)
 
 
-def read(
-    release: Release, session: Session, earlier: Sequence[local.NoisyTable], noise: Noise
-) -> ExactSums:
+def read(purchase: Purchase, session: Session, earlier: Sequence[local.NoisyTable]) -> ExactSums:
     """`earlier` holds the noisy tables of the releases before this one."""
-    exact = ExactSums(
-        [dimension.rows(earlier) for dimension in release.keys.public],
-        {each: _ladder(each, noise) for each in release.measures if each.kind is Kind.QUANTILE},
-    )
+    release = purchase.release
+    ladders = {
+        part.measures[0]: _ladder(part.measures[0], Noise(purchase.mechanism, part.strength))
+        for part in purchase.parts
+        if part.measures[0].kind is Kind.QUANTILE
+    }
+    exact = ExactSums([dimension.rows(earlier) for dimension in release.keys.public], ladders)
     writer = _SourceWriter(session.dialect, earlier)
-    scan = ScanWriter(release, writer, noise.mechanism, exact.public_keys, exact.ladders)
-    limits_at = 3 + len(release.keys.private)
-    sums_at = limits_at + scan.width
+    scan = ScanWriter(purchase, writer, exact.public_keys, exact.ladders)
     widths = [len(tied) for tied in release.tied]
-    for row in session.fetch(scan.statement()):
-        section, index, keys = row[0], row[1], row[3:limits_at]
+    stored_as = cache(lambda keys: storable([keys])[0])
+    for section, index, cell, keys, class_limits, sums in scan.fields(
+        session.fetch(scan.statement())
+    ):
         if section == Section.SUMS:
-            class_limits = row[limits_at : limits_at + widths[index]]
-            exact.sums[index].append((keys, row[2], class_limits, row[sums_at:]))
+            exact.sums[index].append((stored_as(keys), cell, class_limits[: widths[index]], sums))
         elif section == Section.KEY_WEIGHTS:
-            exact.key_weights[keys] = row[sums_at]
-        elif row[limits_at]:
-            exact.people[index][row[limits_at]] = row[sums_at]
+            exact.key_weights[stored_as(keys)] = sums[0]
+        elif class_limits[0]:
+            exact.people[index][class_limits[0]] = sums[0]
     return exact

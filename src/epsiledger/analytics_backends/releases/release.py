@@ -1,13 +1,16 @@
 """A release: rows that each belong to one person, their keys, and the measures across people."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from epsiledger.analytics_backends.algebra.expressions import Column
-from epsiledger.analytics_backends.algebra.relations import Relation
+from epsiledger.analytics_backends.algebra.expressions import TRUE, Column
+from epsiledger.analytics_backends.algebra.relations import Relation, Shipped, releases_in
+from epsiledger.analytics_backends.inference.facts import Facts
 from epsiledger.analytics_backends.releases.keys import Keys
 from epsiledger.analytics_backends.releases.measures import Kind, Measure, Noisy
+from epsiledger.analytics_backends.releases.pieces import About, Measured, Piece
+from epsiledger.analytics_backends.releases.shapes import Shape, digest
 from epsiledger.mechanisms.bounds import Grid
 from epsiledger.mechanisms.keys import MOST_KEYS_A_PERSON
 from epsiledger.mechanisms.noise import Mechanism
@@ -27,6 +30,66 @@ class Release:
     keys: Keys
     noisy: Mapping[Measure, Noisy]
     tied: tuple[tuple[Measure, ...], ...]
+    shape: Shape
+    facts: Facts
+
+    @cached_property
+    def stages(self) -> list[int]:
+        """The numbers of the earlier releases whose noisy values it is read with."""
+        shipped = (part.local for part in self.rows.walk() if isinstance(part, Shipped))
+        return sorted({number for local in shipped for number in releases_in(local)})
+
+    @cached_property
+    def key_names(self) -> tuple[str, ...]:
+        return tuple(map(self.shape.name, self.keys.columns))
+
+    @cached_property
+    def _measure_names(self) -> dict[Measure, str]:
+        return {
+            each: digest(self.shape.name(each.value), replace(each, value=TRUE, label=""))
+            for each in self.noisy
+        }
+
+    def name(self, measure: Measure) -> str:
+        return self._measure_names[measure]
+
+    @cached_property
+    def outline(self) -> str:
+        """Equal for releases of the same groups of the same rows."""
+        return digest(self.shape.base, sorted(self.shape.conditions), sorted(self.key_names))
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal for releases whose noisy tables are laid out alike."""
+        tied = [[self.name(measure) for measure in group] for group in self.tied]
+        return digest(self.outline, self.key_names, list(self._measure_names.values()), tied)
+
+    def about(
+        self,
+        measures: Iterable[str],
+        mechanism: Mechanism,
+        strength: float,
+        key_strength: float,
+        epsilon: float,
+    ) -> About:
+        straying = (key for each in self.keys.public if each.has_strays for key in each.keys)
+        return About(
+            conditions=frozenset(self.shape.conditions),
+            keys=self.key_names,
+            private_keys=frozenset(map(self.shape.name, self.keys.private)),
+            stray_keys=frozenset(map(self.shape.name, straying)),
+            measures=frozenset(measures),
+            mechanism=mechanism,
+            strength=strength,
+            key_strength=key_strength,
+            epsilon=epsilon,
+        )
+
+    def measured(self, measure: Measure, pieces: Sequence[Piece]) -> Measured:
+        """From the most precise piece that also has all that the measure is tied to."""
+        (tied,) = (set(map(self.name, group)) for group in self.tied if measure in group)
+        holders = (piece for piece in pieces if tied <= piece.about.measures)
+        return max(holders, key=lambda piece: piece.about.strength).measured[self.name(measure)]
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -52,7 +115,7 @@ class Release:
         if measure.kind is Kind.PEOPLE:
             return Grid(1, self.cells_a_person ** (1 / mechanism.norm))
         floor = max(measure.largest * _FINEST_BOUND, 1)
-        return Grid(floor, float(measure.largest * self.rows_a_person))
+        return Grid(floor, float(measure.largest * self.rows_a_person), self.rows_a_person)
 
     def chooses_bound(self, measure: Measure) -> bool:
         return self.grid(measure, Mechanism.LAPLACE).offers_choice

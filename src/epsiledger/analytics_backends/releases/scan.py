@@ -8,7 +8,7 @@ From these it returns only sums across people, in the sections that `Section` li
 of integers, so that neither the order of rows nor anyone else's rows can change a person's share.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -19,6 +19,7 @@ from epsiledger.analytics_backends.functions.casts import cast
 from epsiledger.analytics_backends.functions.literals import EPOCH
 from epsiledger.analytics_backends.functions.primitives import all_of, boolean, choice
 from epsiledger.analytics_backends.releases.measures import Kind, Measure
+from epsiledger.analytics_backends.releases.purchases import Purchase
 from epsiledger.analytics_backends.releases.release import Release
 from epsiledger.mechanisms.keys import WEIGHT_UNITS
 from epsiledger.mechanisms.noise import Mechanism
@@ -38,11 +39,21 @@ class Section(IntEnum):
 
 @dataclass(frozen=True)
 class ScanWriter:
-    release: Release
+    purchase: Purchase
     writer: Writer
-    mechanism: Mechanism
     public_keys: Sequence[Sequence[Row]]  # the rows of each dimension
     ladders: Mapping[Measure, Ladder]
+
+    @property
+    def release(self) -> Release:
+        return self.purchase.release
+
+    def fields(self, rows: Iterable[Row]) -> Iterator[tuple[int, int, int, Row, Row, Row]]:
+        """Part each result row as `_row` lays it out: section, index, cell, keys, limits, sums."""
+        limits_at = 3 + len(self._keys)
+        sums_at = limits_at + self.width
+        for row in rows:
+            yield row[0], row[1], row[2], row[3:limits_at], row[limits_at:sums_at], row[sums_at:]
 
     @property
     def width(self) -> int:
@@ -67,16 +78,17 @@ class ScanWriter:
         measures = self.release.measures
         is_read_again = any(each.kind in (Kind.DISTINCT, Kind.QUANTILE) for each in measures)
         sections = [self._sums(at, tied) for at, tied in enumerate(self.release.tied)]
+        chosen = {measure for part in self.purchase.parts for measure in part.bound_strengths}
         sections += [
             self._row(Section.PEOPLE, at, "people", limits=[f"e{at}"], sums=["count(*)"], keys=[])
             for at, measure in enumerate(measures)
-            if self.release.chooses_bound(measure) and measure.kind is not Kind.DISTINCT
+            if measure in chosen and measure.kind is not Kind.DISTINCT
         ]
-        if self.release.keys.private:
+        if self.purchase.key_strength:
             sections.append(self._key_weights())
         return (
-            f"WITH contributions AS {'MATERIALIZED' * is_read_again} ({self._contributions()}), "
-            f"cells AS {'MATERIALIZED' * bool(self._groups)} ({self._cells()}), "
+            f"WITH contributions AS {_kept_if(is_read_again)} ({self._contributions()}), "
+            f"cells AS {_kept_if(bool(self._groups))} ({self._cells()}), "
             f"people AS MATERIALIZED ({self._people()}) " + " UNION ALL ".join(sections)
         )
 
@@ -138,7 +150,7 @@ class ScanWriter:
         ]
         limits = []
         for at, measure in numbered:
-            ceiling = self._double(self.release.grid(measure, self.mechanism).ceiling)
+            ceiling = self._double(self.release.grid(measure, self.purchase.mechanism).ceiling)
             limits.append(
                 f"least(ceil(n{at} / s{at}) * s{at}, "
                 f"CASE WHEN n{at} <= {ceiling} THEN {ceiling} END) AS e{at}"
@@ -149,7 +161,7 @@ class ScanWriter:
     def _norm(self, amount: str, measure: Measure) -> str:
         if not self._groups:
             return f"CAST(abs({amount}) AS DOUBLE PRECISION)"
-        if self.mechanism is Mechanism.LAPLACE:
+        if self.purchase.mechanism is Mechanism.LAPLACE:
             return f"CAST(sum(abs({amount})) AS DOUBLE PRECISION)"
         # Squares are rounded up to whole units that are coarse enough for 128 bits to hold them.
         unit = self._double(4.0 ** max(measure.largest.bit_length() - 25, 0))
@@ -212,10 +224,14 @@ class ScanWriter:
             source = f"(SELECT *, count(*) OVER (PARTITION BY p) AS spread FROM {held}) AS spreads"
         else:
             source = "cells JOIN people USING (p)"
-        spread = "spread" if self.mechanism is Mechanism.LAPLACE else "sqrt(spread)"
+        spread = "spread" if self.purchase.mechanism is Mechanism.LAPLACE else "sqrt(spread)"
         weight = f"sum(CAST(floor({self._double(WEIGHT_UNITS)} / {spread}) AS BIGINT))"
         source += f" WHERE spread <= {self.release.most_keys_a_person}"
         return self._row(Section.KEY_WEIGHTS, 0, source, limits=[], sums=[weight], keys=self._keys)
+
+
+def _kept_if(is_read_twice: bool) -> str:
+    return "MATERIALIZED" if is_read_twice else ""
 
 
 def _matching(keys: Sequence[Column], listed: Sequence[Column]) -> Expr:

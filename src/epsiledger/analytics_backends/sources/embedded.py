@@ -17,6 +17,7 @@ from epsiledger.analytics_backends.sources.source import (
     Source,
     StoredColumn,
     StoredTable,
+    duckdb_session,
     unavailable,
 )
 from epsiledger.errors import SetupError
@@ -70,7 +71,8 @@ class EmbeddedSource(Source):
             for name, path in self._files.items():
                 self._load_file(database, name, path)
         except duckdb.Error as error:
-            raise SetupError(f"The source {self._path} cannot be read: {error}") from None
+            cause = str(error).partition("\n\n")[0].partition("The search space")[0].strip()
+            raise SetupError(f"The source {self._path} cannot be read: {cause}") from None
         return database
 
     def _load_file(self, database: duckdb.DuckDBPyConnection, name: str, path: Path) -> None:
@@ -113,7 +115,7 @@ class EmbeddedSource(Source):
     @contextmanager
     def session(self) -> Iterator[Session]:
         with self._current().cursor() as cursor:
-            yield Session(DUCKDB, lambda sql: cursor.execute(sql).fetchall(), duckdb.Error)
+            yield duckdb_session(cursor)
 
     def _current(self) -> duckdb.DuckDBPyConnection:
         """Files that were replaced are loaded again. Reuse of answers never looks at this."""
@@ -121,8 +123,10 @@ class EmbeddedSource(Source):
             try:
                 if (stamp := self._stamp_now()) != self._stamp:
                     self._database, self._stamp = self._load(), stamp
-            except (OSError, SetupError):
-                log.error("%s cannot be loaded again. Restart to see why.", self._path)
+            except (OSError, SetupError):  # whose message can quote a private row
+                log.error(
+                    "%s has changed and cannot be loaded. `serve` on a copy says why.", self._path
+                )
                 raise unavailable() from None
             return self._database
 
@@ -162,5 +166,6 @@ def _column(
         kind,
         int(found["scale"]) if matched is ColumnType.NUMERIC else None,
         is_wide=bool(re.fullmatch(r"UBIGINT|U?HUGEINT|DECIMAL.*", kind)),
+        has_zone=kind == "TIMESTAMP WITH TIME ZONE",
         has_loose_equality=is_loose,
     )

@@ -109,9 +109,8 @@ def _column(table: str, name: str, declared: Column, stored: StoredColumn) -> Ca
     scale = 0 if stored.type is ColumnType.INTEGER else stored.scale
     is_scaled = declared.type is ColumnType.NUMERIC and 0 <= (scale or 0) <= MOST_DECIMALS
     domain = Domain.of(declared.values, True) if declared.values else Domain(*declared.bounds or ())
-    return CatalogColumn(
-        name, Type(declared.type), stored.name, reader, scale if is_scaled else None, domain
-    )
+    kind = Type.TIMESTAMPTZ if stored.has_zone else Type(declared.type)
+    return CatalogColumn(name, kind, stored.name, reader, scale if is_scaled else None, domain)
 
 
 def _check_id(table: str, stored: StoredColumn, declared: ColumnType) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -110,7 +111,12 @@ class PostgresSource(Source):
             def execute(sql: str) -> list[Row]:
                 return connection.execute(sql.encode()).fetchall()
 
-            yield Session(POSTGRES, execute, psycopg.Error)
+            def export(sql: str, path: Path) -> None:
+                statement = f"COPY ({sql}) TO STDOUT (FORMAT csv)".encode()
+                with connection.cursor().copy(statement) as rows, path.open("wb") as file:
+                    file.writelines(rows)
+
+            yield Session(POSTGRES, execute, psycopg.Error, export)
 
     def _patience(self) -> float:
         """Wait for a turn if every connection is at work, but not for a server that is down."""
@@ -146,5 +152,6 @@ def _column(name: str, kind: str, scale: int | None, loose: bool) -> StoredColum
         kind,
         scale if matched is ColumnType.NUMERIC else None,
         is_wide=is_whole,
+        has_zone=kind == "timestamptz",
         has_loose_equality=loose,
     )

@@ -5,9 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
 
 from epsiledger.analytics_backends.algebra.relations import Row
 from epsiledger.analytics_backends.dialects.dialect import Dialect
+from epsiledger.analytics_backends.dialects.duckdb import DUCKDB
 from epsiledger.errors import SourceUnavailable
 from epsiledger.policy.columns import ColumnType
 
@@ -21,6 +25,7 @@ class StoredColumn:
     engine_type: str
     scale: int | None = None  # of a numeric
     is_wide: bool = False  # an integer that may not fit 64 bits
+    has_zone: bool = False
     has_loose_equality: bool = False  # the engine takes some different texts for equal
 
 
@@ -38,17 +43,28 @@ class Session:
     dialect: Dialect
     execute: Callable[[str], list[Row]]
     errors: type[Exception]
+    # Streams a query's rows to a CSV file without a header, in which "" is not NULL.
+    export: Callable[[str, Path], object]
 
     def fetch(self, sql: str) -> list[Row]:
         try:
             return self.execute(sql)
         except self.errors as error:
-            # An engine's message can quote a private row, so not even the log gets it.
-            log.error("The source failed with %s.", type(error).__name__)
-            raise unavailable() from None
+            raise unavailable(error) from None
 
 
-def unavailable() -> SourceUnavailable:
+def duckdb_session(cursor: duckdb.DuckDBPyConnection) -> Session:
+    return Session(
+        DUCKDB,
+        lambda sql: cursor.execute(sql).fetchall(),
+        duckdb.Error,
+        lambda sql, path: cursor.sql(sql).write_csv(str(path), header=False),
+    )
+
+
+def unavailable(error: Exception | None = None) -> SourceUnavailable:
+    if error:  # an engine's message can quote a private row, so not even the log gets it
+        log.error("The source failed with %s.", type(error).__name__)
     return SourceUnavailable(
         "The data source cannot be read.",
         "Try again later. With the same Idempotency-Key, a retry never pays twice.",

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
+from epsiledger.gateway.callers import Caller
 from epsiledger.gateway.catalogs.builtin.relations import SCHEMAS, Relation
 from epsiledger.gateway.catalogs.builtin.types import NAMED_OIDS
 from epsiledger.gateway.catalogs.information_schema import INFORMATION_SCHEMA
@@ -21,7 +22,7 @@ from epsiledger.gateway.catalogs.sandbox import limits, pool
 from epsiledger.gateway.catalogs.sandbox.server_functions import Directory
 from epsiledger.gateway.catalogs.sandbox.worker import Job, Row
 from epsiledger.gateway.catalogs.translation.queries import Translation, translate_statement
-from epsiledger.gateway.gateway import Caller, Gateway
+from epsiledger.gateway.gateway import Gateway
 
 Kept = TypeVar("Kept")
 

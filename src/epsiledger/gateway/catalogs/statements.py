@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from epsiledger.errors import QueryRefused
 from epsiledger.gateway.budgets import list_accounts
+from epsiledger.gateway.callers import Caller
 from epsiledger.gateway.catalogs.builtin.relations import BUDGET, Relation
 from epsiledger.gateway.catalogs.builtin.texts import write_array
 from epsiledger.gateway.catalogs.builtin.types import (
@@ -24,7 +25,7 @@ from epsiledger.gateway.catalogs.sandbox.worker import Job
 from epsiledger.gateway.catalogs.snapshots import Snapshot, column_json, snapshot_for
 from epsiledger.gateway.catalogs.translation.casts import held_as
 from epsiledger.gateway.catalogs.translation.tables import stored_name
-from epsiledger.gateway.gateway import Caller, Gateway
+from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.wire.text_format import Interval
 from epsiledger.policy.columns import naive_utc
 

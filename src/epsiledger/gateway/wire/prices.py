@@ -1,4 +1,4 @@
-"""The four settings that price a query, as SET and SQL comments give them."""
+"""The settings that price a query, as SET and SQL comments give them."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,6 +13,7 @@ ALLOWED = {
     "delta": "a number from 0 to under 1",
     "mechanism": "auto, laplace or gaussian",
     "fresh": "on or off",
+    "error": "a positive number, or a percentage such as '2%'",
 }
 
 _PAIR = re.compile(
@@ -23,7 +24,7 @@ _PAIR = re.compile(
 def _value(name: str, written: str) -> float | bool | str:
     if name == "fresh":
         return TRUTHS[written]
-    return written if name == "mechanism" else float(written)
+    return written if name == "mechanism" or written.endswith("%") else float(written)
 
 
 def request_for(sql: str, dataset: str | None, price: Mapping[str, str]) -> QueryRequest:
@@ -65,3 +66,9 @@ def price_in_comments(comments: Iterable[str]) -> dict[str, str]:
                 "Write it as /* epsilon = 0.5, mechanism = laplace */, with nothing else.",
             )
     return price
+
+
+def mentions_price(sql: str) -> bool:
+    """A quick test, which spares most statements a look at their comments."""
+    lower = sql.lower()
+    return ("--" in sql or "/*" in sql) and any(name in lower for name in ALLOWED)

@@ -9,13 +9,14 @@ from typing import Any
 from epsiledger.analytics_backends.algebra.expressions import Type
 from epsiledger.analytics_backends.binder.describing import describe
 from epsiledger.analytics_backends.planner.plan import ShowsRows
+from epsiledger.gateway.callers import Caller
 from epsiledger.gateway.catalogs.statements import (
     CatalogSession,
     describe_catalog_query,
     is_catalog_query,
     run_catalog_query,
 )
-from epsiledger.gateway.gateway import Caller, Gateway
+from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.messages import Answer
 from epsiledger.gateway.release_path import answer_query
 from epsiledger.gateway.wire import oids, parameters
@@ -190,11 +191,13 @@ _FROM_JSON: dict[int, Callable[[str], Any]] = {
 
 
 def _rows(rows: list[list[Any]], columns: list[Column]) -> list[list[Any]]:
-    for index, (_, oid) in enumerate(columns):
-        if read := _FROM_JSON.get(oid):
-            for row in rows:
-                if row[index] is not None:
-                    row[index] = read(row[index])
+    """The answer's own rows may be kept for a replay, so they are left as they are."""
+    readers = {at: _FROM_JSON[oid] for at, (_, oid) in enumerate(columns) if oid in _FROM_JSON}
+    rows = [list(row) for row in rows] if readers else rows
+    for index, read in readers.items():
+        for row in rows:
+            if row[index] is not None:
+                row[index] = read(row[index])
     return rows
 
 

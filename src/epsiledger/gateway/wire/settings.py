@@ -125,6 +125,7 @@ _SETTINGS = {
         # The defaults of these two are the dataset's.
         _Setting("epsilon", "", prices.checked_price),
         _Setting("delta", "", prices.checked_price),
+        _Setting("error", "", prices.checked_price),
         _Setting("mechanism", "auto", prices.checked_price),
         _Setting("fresh", "off", prices.checked_price),
     )

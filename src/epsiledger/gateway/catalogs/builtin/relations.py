@@ -38,6 +38,7 @@ _BUDGET_COLUMNS = {
     "delta_limit": ("float8", "The guarantee's delta."),
     "composition": ("text", "How charges add up."),
     "queries_left": ("int8", "At the dataset's default price."),
+    "promise": ("text", "What the population's budget protects, in plain words."),
     "renews_at": ("timestamptz", "NULL if the account never renews."),
 }
 BUDGET = Relation(

@@ -37,7 +37,9 @@ def upgrade() -> None:
         sa.Column("team", sa.String),
         *_required(dataset=sa.String, population=sa.String, query=sa.String),
         *_required(plan_digest=sa.String, mechanism=sa.String, epsilon=sa.Float, delta=sa.Float),
-        *_required(selects_keys=sa.Boolean, cost=sa.Text, composition=sa.String),
+        *_required(selects_keys=sa.Boolean, cost=sa.Text, accounting=sa.String),
+        sa.Column("first_period", sa.Date),
+        sa.Column("last_period", sa.Date),
         *_required(policy_version=sa.Integer, policy_digest=sa.String),
         *_required(previous_hash=sa.String, hash=sa.String),
         sa.PrimaryKeyConstraint("sequence"),
@@ -52,12 +54,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("scope"),
     )
     op.create_table(
-        "release",
-        *_required(entry_id=sa.String, reuse_key=sa.String, as_of=sa.DateTime, content=sa.String),
-        sa.PrimaryKeyConstraint("entry_id"),
+        "stage",
+        *_required(entry_id=sa.String, number=sa.Integer, is_last=sa.Boolean, content=sa.String),
+        sa.PrimaryKeyConstraint("entry_id", "number"),
         sa.ForeignKeyConstraint(["entry_id"], ["entry.id"]),
     )
-    op.create_index("ix_release_reuse_key", "release", ["reuse_key"])
+    op.create_table(
+        "piece",
+        *_required(id=sa.String, entry_id=sa.String, sequence=sa.BigInteger, family=sa.String),
+        *_required(outline=sa.String, strength=sa.Float, about=sa.String, content=sa.String),
+        sa.PrimaryKeyConstraint("id"),
+        sa.ForeignKeyConstraint(["entry_id"], ["entry.id"]),
+    )
+    op.create_index("ix_piece_family", "piece", ["family"])
     op.create_table(
         "keyed_request",
         *_required(user=sa.String, key=sa.String, digest=sa.String),

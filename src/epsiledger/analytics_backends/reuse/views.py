@@ -1,0 +1,192 @@
+"""See a stored piece as an answer to a release: as it is, or sliced and rolled up.
+
+A piece can serve if it has no condition that the release lacks, and if the release's keys and
+other conditions can be worked out from the piece's keys.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from epsiledger.analytics_backends import local
+from epsiledger.analytics_backends.algebra.domains import Domain
+from epsiledger.analytics_backends.algebra.expressions import (
+    Call,
+    Column,
+    Expr,
+    Literal,
+    Type,
+    column_for,
+    columns_in,
+    text,
+)
+from epsiledger.analytics_backends.algebra.relations import Extend, Row, SortKey, Values
+from epsiledger.analytics_backends.functions.casts import cast
+from epsiledger.analytics_backends.functions.primitives import all_of, call
+from epsiledger.analytics_backends.releases.measures import Kind
+from epsiledger.analytics_backends.releases.pieces import About, Piece, storable
+from epsiledger.analytics_backends.releases.release import Release
+from epsiledger.mechanisms.sums import Estimate, added_up
+
+_NOTE = "This was worked out for free from cells that were released earlier."
+_GRAINS = ("hour", "day", "month", "quarter", "year")  # each lies wholly within the next
+_GRAIN_OF_FIELD = dict.fromkeys(("week", "dow", "isodow", "doy", "isoyear"), "day")
+_GRAIN_OF_FIELD |= {grain: grain for grain in _GRAINS} | {"decade": "year"}
+
+
+class _NotDerivable(Exception):
+    pass
+
+
+def is_exact(about: About, release: Release) -> bool:
+    same_rows = about.conditions == release.shape.conditions.keys()
+    return same_rows and sorted(about.keys) == sorted(release.key_names)
+
+
+def as_it_is(piece: Piece, release: Release) -> Piece:
+    """With its keys in the release's order."""
+    if piece.about.keys == release.key_names:
+        return piece
+    places = [piece.about.keys.index(name) for name in release.key_names]
+    cells = [tuple(cell[at] for at in places) for cell in piece.cells]
+    about = piece.about.model_copy(update={"keys": release.key_names})
+    return piece.model_copy(update={"about": about, "cells": cells})
+
+
+class Derivation:
+    """The release's keys and further conditions, in terms of a piece's keys."""
+
+    def __init__(self, about: About, release: Release) -> None:
+        self._about, self._release, self._shape = about, release, release.shape
+        self._columns: dict[str, Column] = {}
+        self._uses: dict[str, Expr] = {}  # the release's own expression behind each stored key
+        self._keys: list[Expr] = []
+        self.is_possible = (
+            about.conditions <= self._shape.conditions.keys()
+            and about.private_keys == set(release.key_names[: len(release.keys.private)])
+            and not self._shape.moving
+        )
+        extra = (c for name, c in self._shape.conditions.items() if name not in about.conditions)
+        try:
+            if self.is_possible:
+                self._keys = [self._over(key) for key in release.keys.columns]
+                self._condition = all_of([self._over(each) for each in extra])
+        except _NotDerivable:
+            self.is_possible = False
+
+    def _stored(self, expr: Expr, behind: Expr) -> Column | None:
+        name = self._shape.name(expr)
+        if name not in self._about.keys:
+            return None
+        self._uses[name] = behind
+        return self._columns.setdefault(name, Column("key", expr.type))
+
+    def _over(self, expr: Expr) -> Expr:
+        expr = self._shape.definition(expr)
+        if isinstance(expr, Literal):
+            return expr
+        if stored := self._stored(expr, expr):
+            return stored
+        if isinstance(expr, Column):
+            raise _NotDerivable
+        for at, moment in enumerate(expr.args):
+            if bucket := self._bucket(moment, _grains_that_decide(expr, at)):
+                args = (bucket if other is moment else other for other in expr.args)
+                return replace(expr, args=tuple(args))
+        return replace(expr, args=tuple(map(self._over, expr.args)))
+
+    def _bucket(self, moment: Expr, grains: Sequence[str]) -> Expr | None:
+        """The start of the stored bucket that the moment lies in, if it is of one of these."""
+        for grain in grains:
+            truncated = Call("date_trunc", (moment, text(grain)), Type.TIMESTAMP)
+            if stored := self._stored(truncated, truncated):
+                return stored
+        day = Call("to_date", (moment,), Type.DATE)
+        stored = self._stored(day, day) if "day" in grains else None
+        return stored and cast(stored, Type.TIMESTAMP)
+
+    def view(self, piece: Piece, cells: Sequence[Row] | None) -> Piece | None:
+        """`cells` are the release's, unless it has private keys."""
+        mapped = self._mapped(piece)
+        if cells is None:
+            cells = list(dict.fromkeys(cell for passes, cell in mapped if passes))
+        places = {cell: at for at, cell in enumerate(cells)}
+        targets = np.array([places.get(cell, -1) for _, cell in mapped], int)
+        passing = np.array([bool(passes) for passes, _ in mapped], bool)
+        doubtful = self._doubtful(piece, [cell for _, cell in mapped]) & (targets >= 0)
+        counts = np.bincount(targets[passing & (targets >= 0)], minlength=len(cells))
+        is_listed = np.array([None not in cell for cell in cells], bool)
+        if (targets[passing] < 0).any() or (counts[is_listed] == 0).any():
+            return None
+
+        measured, loss = {}, 1.0
+        for measure in self._release.measures:
+            if not (stored := piece.measured.get(self._release.name(measure))):
+                continue
+            before = stored.estimate
+            if measure.kind is Kind.SUM:
+                after = added_up(before, targets, passing, doubtful, len(cells))
+                loss = max(loss, after.margins.max(initial=0) / before.margins.min(initial=np.inf))
+            elif (counts == 1).all() and not (doubtful & ~passing).any():
+                order = np.flatnonzero(passing)[np.argsort(targets[passing])]
+                after = Estimate(*(column[order] for column in vars(before).values()))
+            else:
+                continue
+            measured[self._release.name(measure)] = stored.with_estimate(after)
+        update = {"measures": frozenset(measured), "strength": piece.about.strength / loss}
+        return piece.model_copy(
+            update={
+                "about": piece.about.model_copy(update=update),
+                "cells": list(cells),
+                "measured": measured,
+                "notes": (*piece.notes, _NOTE),
+            }
+        )
+
+    def _mapped(self, piece: Piece) -> list[tuple[bool | None, Row]]:
+        """For each stored cell: whether it passes the conditions, and its cell in the release."""
+        places = [self._about.keys.index(name) for name in self._columns]
+        number = Column("number", Type.INTEGER)
+        rows = [(*(cell[at] for at in places), n) for n, cell in enumerate(piece.cells)]
+        results = {column_for(each): each for each in (self._condition, *self._keys)}
+        relation = Extend(Values((*self._columns.values(), number), rows), results)
+        found = storable(local.run(relation, list(results), order=[SortKey(number)]))
+        return [(row[0], row[1:]) for row in found]
+
+    def _doubtful(self, piece: Piece, mapped: Sequence[Row]) -> np.ndarray:
+        """A NULL key also holds unlisted values, which a condition or a new key may treat unlike
+        NULL. Not so where the conditions let only listed values through."""
+        doubtful = np.zeros(len(piece.cells), bool)
+        tested = columns_in(self._condition)
+        for name in self._about.stray_keys & self._columns.keys():
+            values = [cell[self._about.keys.index(name)] for cell in piece.cells]
+            certain = self._release.facts.certain_domain(self._uses[name])
+            if _is_among(certain, set(values) - {None}):
+                continue
+            is_moved = [None not in cell or self._columns[name] in tested for cell in mapped]
+            doubtful |= np.array([value is None for value in values]) & np.array(is_moved)
+        return doubtful
+
+
+def _is_among(domain: Domain, listed: set[object]) -> bool:
+    """The listed values of a bounded key leave no gaps."""
+    ends = domain.values if domain.values is not None else (domain.low, domain.high)
+    has_no_gaps = domain.values is not None or not isinstance(domain.low, str | float)
+    return has_no_gaps and not domain.nullable and set(storable([tuple(ends)])[0]) <= listed
+
+
+def _grains_that_decide(expr: Call, position: int) -> Sequence[str]:
+    """The grains within which the call is the same for every value of this argument."""
+    other = expr.args[position - 1]
+    if expr.function == "to_date":
+        return _GRAINS[:2]
+    if not isinstance(other, Literal) or other is expr.args[position]:
+        return ()
+    if expr.function in ("date_trunc", "date_part") and other.value in _GRAIN_OF_FIELD:
+        return _GRAINS[: _GRAINS.index(_GRAIN_OF_FIELD[other.value]) + 1]
+    if (expr.function, position) in (("le", 1), ("lt", 0)) and isinstance(other.value, datetime):
+        starts = {g: call("date_trunc", other.type, other, text(g)) for g in (*_GRAINS, "week")}
+        return [grain for grain, start in starts.items() if start == other]
+    return ()

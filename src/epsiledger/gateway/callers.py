@@ -1,0 +1,67 @@
+"""Who is calling, and what the policy lets them do."""
+
+from dataclasses import dataclass
+
+from epsiledger.analytics_backends.binder.parse import table_names
+from epsiledger.errors import Forbidden, QueryRefused
+from epsiledger.ledger.policies import (
+    StoredPolicy,
+)
+from epsiledger.mechanisms.costs import Price
+from epsiledger.mechanisms.pricing import choose_price
+from epsiledger.policy.datasets import match_name
+from epsiledger.policy.models import OVERSEERS, Role
+
+
+@dataclass(frozen=True)
+class Caller:
+    """A user, under the policy that was current when their request came."""
+
+    name: str
+    stored: StoredPolicy
+    refreshes: dict[str, int]
+    last_entry: int
+
+    def require(self, *roles: Role) -> None:
+        if not set(roles) & set(self.stored.policy.users[self.name].roles):
+            raise Forbidden(
+                f"This needs the role {' or '.join(roles)}, which {self.name} does not have.",
+                "Compliance staff can give it in the policy.",
+            )
+
+    @property
+    def oversees(self) -> bool:
+        return not set(OVERSEERS).isdisjoint(self.stored.policy.users[self.name].roles)
+
+    def default_price(self, dataset: str) -> Price:
+        policy = self.stored.policy
+        return choose_price(
+            policy.population_budget(dataset), policy.datasets[dataset].query.epsilon
+        )
+
+    def dataset_for(self, sql: str, named: str | None) -> str:
+        """The dataset that a query is for, if the caller may use it."""
+        self.require(Role.ANALYST)
+        policy = self.stored.policy
+        granted = policy.datasets_of(self.name)
+        if not granted or (named is not None and named not in granted):
+            raise Forbidden(
+                f"{self.name} has no grant for {f'`{named[:80]}`' if named else 'any dataset'}.",
+                f"Use one of: {', '.join(granted)}."
+                if granted
+                else "Ask compliance staff for one.",
+            )
+        if named or len(granted) == 1:
+            return named or granted[0]
+        tables = table_names(sql)
+        fitting = [
+            name
+            for name in granted
+            if all(match_name(table, policy.datasets[name].tables) for table in tables)
+        ]
+        if len(fitting) == 1 or not tables:
+            return fitting[0]
+        raise QueryRefused(
+            "The query's tables do not point to just one dataset.",
+            f"Name the `dataset`, one of: {', '.join(fitting or granted)}.",
+        )

@@ -1,0 +1,83 @@
+"""A person's month as the unit of privacy."""
+
+from datetime import timedelta
+
+import duckdb
+import numpy as np
+import pytest
+
+from epsiledger.errors import BudgetSpent, SetupError
+from epsiledger.gateway.budgets import list_accounts
+from epsiledger.ledger.audit import verify
+from epsiledger.mechanisms.noise import Noise
+from tests.support.gateways import Clock, policy_for
+
+ROWS = "SELECT i AS p, DATE '2025-10-05' + (i % 6 * 31)::INT AS day FROM range(600) r(i)"
+IN_MONTH = (
+    "SELECT count(*) FROM t WHERE day >= '{0}-01' AND day < date '{0}-01' + interval '1 month'"
+)
+
+
+@pytest.fixture
+def policy_of(tmp_path):
+    def policy_of(rows=ROWS, name="t", **options):
+        with duckdb.connect(tmp_path / f"{name}.duckdb") as database:
+            database.execute(f"CREATE TABLE t AS {rows}")
+        day = {"type": "date", "bounds": ["2025-10-01", "2099-12-31"]}
+        tables = {"t": {"person": "p", "time": "day", "max_rows": 2, "columns": {"day": day}}}
+        policy = policy_for(tmp_path / f"{name}.duckdb", tables, **options)
+        policy["populations"]["people"]["unit"] = "person-month"
+        return policy
+
+    return policy_of
+
+
+def test_a_query_charges_only_the_periods_that_it_reads(policy_of, open_site):
+    site = open_site(policy_of(budget=1, price=1, composition="basic"))
+    for month in ("2025-11", "2025-12", "2026-01"):
+        assert "covers one month of a person's rows" in site.ask(IN_MONTH.format(month)).notes[0]
+    with pytest.raises(BudgetSpent, match="month of 2025-11-01"):
+        site.ask("SELECT count(*) FROM t", epsilon=0.01)
+    site.clock.now += timedelta(days=20)  # new data brings new budget
+    assert site.ask("SELECT count(*) FROM t WHERE day >= '2026-02-01'").charge
+    assert verify(site.ledger).faults == []
+
+
+def test_rows_of_periods_that_were_not_charged_are_not_read(policy_of, open_site):
+    site = open_site(policy_of())
+    assert site.rows("SELECT count(*) FROM t") == [[400]]  # February and March are yet to come
+    assert site.rows("SELECT count(*) FROM t WHERE day > '2026-02-01'") == [[0]]
+    assert site.rows(IN_MONTH.format("2025-12")) == [[100]]
+    periods = [(str(entry.first_period), str(entry.last_period)) for entry in site.entries()]
+    assert periods[::2] == [("2025-10-01", "2026-01-01"), ("2025-12-01", "2025-12-01")]
+
+
+def test_losing_one_month_of_a_persons_rows_stays_within_the_price(
+    policy_of, open_site, monkeypatch
+):
+    """Their whole share moves from one group to another."""
+    sql = """SELECT first < '2025-11-01', count(*)
+             FROM (SELECT min(day) AS first FROM t GROUP BY p) people GROUP BY 1"""
+    seen, add = [], Noise.add
+    monkeypatch.setattr(Noise, "add", lambda n, v: seen.append((n, np.array(v))) or add(n, v))
+    both = "FROM (VALUES (1, DATE '2025-10-05'), (1, DATE '2025-11-05')) v(p, day)"
+    for name, rows in (("both", both), ("one", f"{both} WHERE day > '2025-11-01'")):
+        open_site(policy_of(rows, name), name, Clock()).ask(sql, epsilon=1, mechanism="laplace")
+    (noise, first), (_, second) = seen
+    assert 0.99 < np.abs(first - second).sum() / noise.scale <= 1
+
+
+def test_the_budget_states_the_weaker_promise_and_its_sum(policy_of, open_site):
+    site = open_site(policy_of(budget=1, price=0.5, composition="basic"))
+    site.ask(IN_MONTH.format("2025-12"))
+    accounts = list_accounts(site.gateway, site.gateway.caller("cora")).accounts
+    assert [each.epsilon_spent for each in accounts] == [0, 0, 0.5, 0]
+    assert "all 4 months so far is protected at epsilon 4 and delta 0.04" in accounts[0].promise
+
+
+def test_the_unit_is_fixed_at_the_first_charge(policy_of, open_site):
+    policy = policy_of()
+    open_site(policy).ask("SELECT count(*) FROM t")
+    policy["populations"]["people"]["unit"] = "person-week"
+    with pytest.raises(SetupError, match="unit: person-month"):
+        open_site(policy)
