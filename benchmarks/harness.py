@@ -4,20 +4,42 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import yaml
 
 ROOT = Path(__file__).parent.parent
 EPSILEDGER = [sys.executable, "-m", "epsiledger"]
 
 
+def timed(call):
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def report(figures):
+    print(json.dumps({key: float(f"{value:.4g}") for key, value in figures.items()}))
+
+
+def peak_megabytes(client):
+    """Of the gateway's process, on Linux."""
+    status = Path(f"/proc/{client.server_id}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
 @contextmanager
-def gateway(policy, state, user):
-    """An HTTP client of `epsiledger serve`, signed in as the user."""
+def gateway(settings, user="ana"):
+    """An HTTP client of `epsiledger serve` on this policy and a new ledger."""
+    folder = tempfile.TemporaryDirectory()
+    policy, state = Path(folder.name, "policy.yaml"), Path(folder.name, "state")
+    policy.write_text(yaml.safe_dump(settings))
     command = [*EPSILEDGER, "serve", policy, "--state", state, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with folder, subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = re.search(r"http://\S+", server.stdout.readline())[0]
             token = subprocess.check_output(
@@ -25,6 +47,7 @@ def gateway(policy, state, user):
             )
             headers = {"Authorization": f"Bearer {token.strip()}"}
             with httpx.Client(base_url=url, headers=headers, timeout=120) as client:
+                client.server_id = server.pid
                 yield client
         finally:
             server.terminate()

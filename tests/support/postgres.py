@@ -81,5 +81,5 @@ class Postgres:
                 source.table(f'"{table}"').write_csv(str(dump), header=False)
                 with target.cursor().copy(f'COPY "{table}" FROM STDIN CSV') as copy:
                     copy.write(dump.read_bytes())
-            target.execute("ANALYZE")
+            target.execute("VACUUM ANALYZE")
         return url

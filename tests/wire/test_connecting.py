@@ -174,7 +174,7 @@ def test_shutting_down_records_what_is_under_way(guarded):
             assert guarded.served.process.poll() is None
         guarded.served.process.wait(20)
     with guarded.ledger.reading() as session:
-        assert session.get(Stage, entries[0].id)
+        assert session.get(Stage, (entries[0].id, 0))
 
 
 def test_a_cancel_needs_the_connections_secret(wire, connection):

@@ -70,5 +70,5 @@ def laplace_penalty(plan: Plan) -> float:
     """Laplace noise grows with the number of parts and of a person's cells, Gaussian noise with
     their square roots. Few people spread evenly over every cell, so cells count for less."""
     weight = sum(release.weight for release in plan.releases)
-    cells = max(min(release.cells_a_person, 64) for release in plan.releases)
-    return float(weight**0.5 * cells**0.25)
+    cells = max(min(release.cells_a_person, 256) for release in plan.releases)
+    return float(weight**0.5 * cells**0.15)

@@ -1,13 +1,13 @@
 """Accounts: which entries each budget or cap counts, and what those have spent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cached_property, reduce
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, and_, or_
+from sqlalchemy import ColumnElement, and_, bindparam, delete, insert, or_
 from sqlmodel import Session, col, select
 
 from epsiledger.ledger.lineage import Lineage
@@ -18,6 +18,10 @@ from epsiledger.policy.models import Grant, Policy
 from epsiledger.policy.periods import next_period_start, period_start, period_starts
 
 Periods = tuple[date, date] | None  # the starts of the first and the last
+
+_OF_SCOPES = col(Balance.scope).in_(bindparam("scopes", expanding=True))
+_BALANCES = select(Balance.scope, Balance.through, Balance.spent).where(_OF_SCOPES)
+_FORGET_BALANCES, _ADD_BALANCE = delete(Balance).where(_OF_SCOPES), insert(Balance)
 
 
 class Scope(BaseModel, frozen=True):
@@ -137,20 +141,26 @@ def sum_entries(session: Session, scope: Scope, after: int, through: int) -> Cos
     return reduce(Cost.plus, session.scalars(query.execution_options(yield_per=5000)), Cost())
 
 
-def balances_of(session: Session, accounts: Iterable[Account], through: int) -> dict[str, Balance]:
-    """Each account's balance by its scope's key, brought up to the entry `through`.
+def spent_by_scope(session: Session, accounts: Iterable[Account], through: int) -> dict[str, Cost]:
+    """What each account has spent up to the entry `through`, by its scope's key.
 
     A stored balance is only a shortcut, so a cap that is new, or back after a while, still counts
     all that was spent in its scope.
     """
     scopes = {account.scope.key: account.scope for account in accounts}
-    query = select(Balance).where(col(Balance.scope).in_(scopes))
-    balances = {balance.scope: balance for balance in session.exec(query)}
+    rows = session.connection().execute(_BALANCES, {"scopes": list(scopes)})
+    stored: dict[str, tuple[int, Any]] = {key: (last, spent) for key, last, spent in rows}
+    found = {}
     for key, scope in scopes.items():
-        balance = balances.setdefault(key, Balance(scope=key, through=0, spent=Cost()))
-        if balance in session:
-            session.expunge(balance)  # only a charge stores it again
-        if balance.through < through:
-            missed = sum_entries(session, scope, balance.through, through)
-            balance.spent, balance.through = balance.spent.plus(missed), through
-    return balances
+        last, spent = stored.get(key, (0, Cost()))
+        found[key] = (
+            spent.plus(sum_entries(session, scope, last, through)) if last < through else spent
+        )
+    return found
+
+
+def store_balances(session: Session, spent: Mapping[str, Cost], through: int) -> None:
+    connection = session.connection()
+    connection.execute(_FORGET_BALANCES, {"scopes": list(spent)})
+    rows = [{"scope": key, "through": through, "spent": cost} for key, cost in spent.items()]
+    connection.execute(_ADD_BALANCE, rows)

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sqlalchemy import insert
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session, col, select
 
 from epsiledger.errors import Conflict
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.tables import Entry, KeyedRequest, Stage, StoredPiece
+
+_ADD_STAGE, _ADD_PIECE = insert(Stage), insert(StoredPiece)
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,9 @@ def record_stage(ledger: Ledger, stage: Stage, pieces: Sequence[StoredPiece] = (
     """Store a stage with what it bought, unless a retry got there first. Say if it was stored."""
     try:
         with ledger.writing() as session:
-            session.add_all([stage, *pieces])
+            session.connection().execute(_ADD_STAGE, dict(stage))
+            if pieces:
+                session.connection().execute(_ADD_PIECE, list(map(dict, pieces)))
     except IntegrityError:
         return False
     return True

@@ -3,10 +3,11 @@
 import uuid
 from dataclasses import dataclass
 
+from sqlalchemy import insert
 from sqlmodel import Session, select
 
 from epsiledger.errors import BudgetSpent
-from epsiledger.ledger.accounts import Account, Periods, Standing, balances_of
+from epsiledger.ledger.accounts import Account, Periods, Standing, spent_by_scope, store_balances
 from epsiledger.ledger.answers import RequestKey, claim_key
 from epsiledger.ledger.chain import entry_hash
 from epsiledger.ledger.database import Ledger
@@ -14,6 +15,8 @@ from epsiledger.ledger.policies import StoredPolicy
 from epsiledger.ledger.tables import Entry, Head
 from epsiledger.mechanisms.composition import Mode
 from epsiledger.mechanisms.costs import Price
+
+_LAST_ENTRY, _ADD_ENTRY = select(Head.sequence), insert(Entry)
 
 
 class Outdated(Exception):
@@ -49,14 +52,14 @@ def charge(ledger: Ledger, order: Order) -> Entry:
         accounts = order.stored.accounts_of(
             order.user, order.dataset, ledger.clock(), order.periods
         )
-        balances = balances_of(session, accounts, head.sequence)
+        spent = spent_by_scope(session, accounts, head.sequence)
         for account in accounts:
-            refuse_if_short(Standing(account, balances[account.scope.key].spent), order.price)
+            refuse_if_short(Standing(account, spent[account.scope.key]), order.price)
 
         entry = _append(ledger, session, head, order)
-        for balance in balances.values():
-            balance.spent, balance.through = balance.spent.plus(entry.cost), entry.sequence
-            session.add(balance)
+        store_balances(
+            session, {key: each.plus(entry.cost) for key, each in spent.items()}, entry.sequence
+        )
         if keyed:
             keyed.entry_id = entry.id
         return entry
@@ -93,15 +96,14 @@ def _append(ledger: Ledger, session: Session, head: Head, order: Order) -> Entry
     )
     entry.hash = entry_hash(entry)
     head.sequence, head.hash = entry.sequence, entry.hash
-    session.add(entry)
-    session.flush()
+    session.connection().execute(_ADD_ENTRY, dict(entry))
     return entry
 
 
 def standings(ledger: Ledger, accounts: list[Account]) -> list[Standing]:
     with ledger.reading() as session:
-        balances = balances_of(session, accounts, session.exec(select(Head.sequence)).one())
-    return [Standing(account, balances[account.scope.key].spent) for account in accounts]
+        spent = spent_by_scope(session, accounts, session.connection().scalar(_LAST_ENTRY) or 0)
+    return [Standing(account, spent[account.scope.key]) for account in accounts]
 
 
 def refuse_if_short(standing: Standing, price: Price) -> None:

@@ -14,12 +14,15 @@ import numpy as np
 
 from epsiledger.mechanisms.noise import Floats, Mechanism, Noise
 
+CLASSES_A_DOUBLING = 4  # of the norms that a source tells apart
 _BINS_PAST_CEILING = 12  # never chosen; they show how much the ceiling itself clips
-_TYPICAL_PLACE = 0.44  # of a norm, between the edges of its bin
-_TYPICAL_FILL = 0.9  # of the bound, by a person who is scaled down
-_TAIL_DECAY = 0.3  # assumed from bin to bin, past the last one that stands out from the noise
+_PLACES = (np.arange(8) + 0.5) / 8  # at which a bin's people are presumed, between its edges
+_TYPICAL_FILL = 0.92  # of the bound, by a person who is scaled down
+_DECAYS = (0.15, 0.45)  # allowed for from bin to bin, past the last that stands out from the noise
 _UNSEEN_PEOPLE = 1.5  # deviations of the noise, presumed at the ceiling where nobody stands out
 _EXACT_MAX_ROWS = 16  # up to this, an owner is presumed to know that nobody has more
+FIRST_LOOK = 0.3  # of a histogram's share; the rest is drawn only if that shows too little
+_CLEAR = 1000  # people, in deviations of the noise
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,12 @@ class Grid:
     @cached_property
     def edges(self) -> Floats:
         return np.append(self.candidates, self.ceiling * 2.0 ** np.arange(1, _BINS_PAST_CEILING))
+
+    @cached_property
+    def choices(self) -> Floats:
+        """The candidates, and the class limits halfway between them."""
+        halfway = 2.0 ** (np.log2(self.candidates[self.candidates > 1]) + 0.5)
+        return np.sort(np.append(self.candidates, halfway[halfway < self.ceiling]))
 
     @property
     def fallback(self) -> float:
@@ -70,6 +79,10 @@ class Histogram:
     counts: tuple[float, ...]
     strength: float
 
+    def is_clear(self, mechanism: Mechanism) -> bool:
+        """Whether it shows so many people that less noise would hardly change the choice."""
+        return max(self.counts) > _CLEAR * Noise(mechanism, self.strength).deviation
+
 
 def noisy_histogram(
     people: Mapping[float, int], grid: Grid, noise: Noise, earlier: Histogram | None = None
@@ -99,27 +112,47 @@ def choose_bound(
         # The ceiling would drown a small group in noise. The interval allows for it all the same.
         hidden = _UNSEEN_PEOPLE * noise.deviation * (grid.ceiling - grid.fallback)
         return Bound(grid.fallback, lost_at_most=hidden, is_blind=True)
-    top = int(np.flatnonzero(seen)[-1])
-    tail = np.zeros(len(edges))
-    possible = len(edges) if grid.rows > _EXACT_MAX_ROWS else len(grid.candidates)
-    unseen = possible - top - 1
-    tail[top + 1 : top + 1 + max(unseen, 0)] = _TAIL_DECAY ** np.arange(unseen)
-    next_count = noisy[top + 1] if unseen > 0 else 0.0
-    likely = min(max(next_count, noise.deviation / 2), seen[top])
-    at_most = max(next_count, 0) + noise.deviation
-
-    norms = edges - (1 - _TYPICAL_PLACE) * np.diff(edges, prepend=edges[0] / 2)
-    bounds = grid.candidates[:, None]
-    excess = np.where(edges > bounds, norms - _TYPICAL_FILL * bounds, 0)
-    best = int(np.argmin(excess @ (seen + likely * tail) + error_a_unit * grid.candidates))
-    bound = float(grid.candidates[best])
+    likely, at_most = _with_tail(seen, noisy, grid, noise.deviation)
+    norms, weights = _spread(edges, likely)
+    bounds = grid.choices[:, None, None]
+    excess = (np.where(norms > bounds, norms - _TYPICAL_FILL * bounds, 0) * weights).sum(axis=2)
+    best = int(np.argmin(excess @ likely + error_a_unit * grid.choices))
+    bound = float(grid.choices[best])
     return Bound(
         bound,
-        kept=float(seen @ np.minimum(norms, bound)),
+        kept=float(seen @ (np.minimum(norms, bound) * weights).sum(axis=1)),
         lost=float(excess[best] @ seen),
-        lost_at_most=float(excess[best] @ (1.5 * seen + at_most * tail)),
+        lost_at_most=float(excess[best] @ at_most),
         is_ceiling=bound == grid.ceiling,
     )
+
+
+def _with_tail(seen: Floats, noisy: Floats, grid: Grid, deviation: float) -> tuple[Floats, Floats]:
+    """The likely and the most people in each bin, with those too few to stand out."""
+    likely, at_most = seen.copy(), 1.25 * seen
+    top = int(np.flatnonzero(seen)[-1])
+    end = len(seen) if grid.rows > _EXACT_MAX_ROWS else len(grid.candidates)
+    if top + 1 < end:
+        # A last bin that is no emptier than the one before is people who are all alike.
+        fall = seen[top] / seen[top - 1] if top and seen[top - 1] > seen[top] else 0.0
+        steps, next_count = np.arange(end - top - 1), max(noisy[top + 1], 0)
+        decay = min(0.6 * fall, 0.3)  # tails thin out ever faster
+        expected = min(decay * seen[top], next_count / 2 + deviation)
+        likely[top + 1 : end] = expected * (0.6 * decay) ** steps
+        at_most[top + 1 : end] = (next_count + deviation) * np.clip(1.3 * fall, *_DECAYS) ** steps
+    return likely, at_most
+
+
+def _spread(edges: Floats, people: Floats) -> tuple[Floats, Floats]:
+    """Norms within each bin, and the share of its people at each. Where the counts fall from bin
+    to bin, they are presumed to fall within each as steeply."""
+    before = np.concatenate([[0], people[:-1]])
+    with np.errstate(all="ignore"):
+        fall = np.where(before > people, np.maximum(people / before, 0.05), 1.0)
+    weights = fall[:, None] ** _PLACES
+    lower = np.concatenate([[edges[0] / 2], edges[:-1]])
+    norms = lower[:, None] * (edges / lower)[:, None] ** _PLACES
+    return norms, weights / weights.sum(axis=1, keepdims=True)
 
 
 def _occupied(noisy: Floats, noise: Noise) -> Floats:

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from opendp.domains import atom_domain, vector_domain
 from opendp.measurements import make_gaussian, make_laplace
 from opendp.metrics import l1_distance, l2_distance
-from opendp.mod import enable_features
+from opendp.mod import Measurement, enable_features
 from scipy.special import ndtri
 
 enable_features("contrib")
@@ -99,9 +100,13 @@ class Noise:
             return exact
         if self.scale >= _WIDEST_SCALE:
             exact = np.zeros_like(exact)
-        domain = vector_domain(atom_domain(T=float, nan=False), size=exact.size)
-        if self.mechanism is Mechanism.LAPLACE:
-            sample = make_laplace(domain, l1_distance(T=float), self.scale, k=_LATTICE_EXPONENT)
-        else:
-            sample = make_gaussian(domain, l2_distance(T=float), self.scale, k=_LATTICE_EXPONENT)
-        return np.array(sample(exact), dtype=np.float64)
+        return np.array(_sampler(self.mechanism, self.scale, exact.size)(exact), dtype=np.float64)
+
+
+@lru_cache(maxsize=256)
+def _sampler(mechanism: Mechanism, scale: float, size: int) -> Measurement:
+    """It holds no random state: each call draws afresh."""
+    domain = vector_domain(atom_domain(T=float, nan=False), size=size)
+    if mechanism is Mechanism.LAPLACE:
+        return make_laplace(domain, l1_distance(T=float), scale, k=_LATTICE_EXPONENT)
+    return make_gaussian(domain, l2_distance(T=float), scale, k=_LATTICE_EXPONENT)

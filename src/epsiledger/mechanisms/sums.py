@@ -8,7 +8,6 @@ nobody else, so adding or removing one person moves the totals by at most the bo
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cache
 
 import numpy as np
@@ -40,12 +39,12 @@ class Estimate:
 
 def class_scale(limits: Limits, bounds: Sequence[float]) -> int:
     """The factor for one class in SCALE_UNITS, rounded down."""
-    ratios = (
-        Fraction(bound) / Fraction(limit)
-        for bound, limit in zip(bounds, limits, strict=True)
-        if limit > bound
-    )
-    return int(min(ratios, default=1) * SCALE_UNITS)
+    scale = SCALE_UNITS
+    for bound, limit in zip(bounds, limits, strict=True):
+        if limit > bound:
+            (a, b), (c, d) = bound.as_integer_ratio(), limit.as_integer_ratio()
+            scale = min(scale, SCALE_UNITS * a * d // (b * c))
+    return scale
 
 
 def clipped_totals(

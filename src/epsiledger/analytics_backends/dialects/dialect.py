@@ -15,7 +15,7 @@ from epsiledger.analytics_backends.algebra.expressions import Type
 
 Template = str | tuple[str, ...]
 
-FINITE = "CASE WHEN abs({0}) < 1e-100 THEN 0 WHEN abs({0}) < 1e100 THEN {0} END"
+FINITE = "CASE WHEN abs({0}) BETWEEN 1e-100 AND 1e100 THEN {0} WHEN abs({0}) < 1 THEN 0 END"
 IN_CALENDAR = (
     "CASE WHEN {0} BETWEEN TIMESTAMP '0001-01-01' AND TIMESTAMP '9999-12-31 23:59:59.999999' "
     "THEN {0} END"
@@ -60,7 +60,7 @@ STANDARD: dict[str, Template] = {
         "WHEN {1} * ln(abs({0})) < 230 THEN power({0}, {1}) END"
     ),
     "to_real": DOUBLE,
-    "to_units": "CAST({0} * {1} AS BIGINT)",  # only for values that were clamped to fit
+    "to_units": BIGINT,  # rounds to the nearest, and is only for values that are known to fit
     "to_integer": "CASE WHEN abs({0}) < 9.2e18 THEN CAST({0} AS BIGINT) END",
     "to_text": f"({TEXT})",
     # Text

@@ -2,7 +2,7 @@
 
 # For each argument: 1 if the result rises with it, -1 if it falls, 0 if it must be fixed.
 DIRECTIONS: dict[str, tuple[int, ...]] = {
-    **dict.fromkeys(("as", "finite", "int_fit", "to_real", "to_integer"), (1,)),
+    **dict.fromkeys(("as", "finite", "int_fit", "to_real", "to_integer", "to_units"), (1,)),
     **dict.fromkeys(("floor", "ceil", "trunc", "round_even", "round_away"), (1,)),
     **dict.fromkeys(("sqrt", "ln", "log10", "exp", "to_date", "to_timestamp"), (1,)),
     **dict.fromkeys(("date_trunc", "to_zone", "from_zone"), (1, 0)),

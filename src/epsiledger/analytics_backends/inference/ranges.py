@@ -28,6 +28,7 @@ _IN_PYTHON: dict[str, Callable[..., Any]] = {  # as the engines do them, and far
     **dict.fromkeys(PRODUCTS, operator.mul),
     "div": operator.truediv,
     "to_real": float,
+    "to_units": round,
 }
 _CLOCK_CHANGE = timedelta(hours=3)  # longer than any
 

@@ -87,9 +87,10 @@ class _Summer:
         unit = self._held(call("power", Type.REAL, real(2), exponent))
         units = self._held(Call("div", (value, unit), Type.REAL))
         whole = Call("trunc", (units,), Type.REAL)
+        fraction = Call("mul", (Call("sub", (units, whole), Type.REAL), real(2**_BITS)), Type.REAL)
         high, low = (
-            self._reduced("sum", Call("to_units", (part, real(factor)), Type.INTEGER))
-            for part, factor in ((whole, 1), (Call("sub", (units, whole), Type.REAL), 2**_BITS))
+            self._reduced("sum", Call("to_units", (part,), Type.INTEGER))
+            for part in (whole, fraction)
         )
         in_units = double("add", high, double("div", low, real(2**_BITS)))
         return finite(Call("mul", (in_units, self._reduced("max", unit, Type.REAL)), Type.REAL))

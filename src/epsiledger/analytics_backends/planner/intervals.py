@@ -17,6 +17,7 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Literal,
     Type,
     columns_in,
+    is_null_literal,
     null,
 )
 from epsiledger.analytics_backends.algebra.relations import Reduction
@@ -123,6 +124,9 @@ def _of_case(expr: Call, spans: Spans) -> _Span:
     whens, values = expr.args[:-1:2], (*expr.args[1::2], expr.args[-1])
     parts = [_span(value, spans) for value in values]
     if any(is_noisy(when, spans) for when in whens):  # any arm may be the true one
+        possible = [part for part in parts if not is_null_literal(part.low)]
+        if len(possible) == 1:
+            return possible[0]
         ends = (end for part in parts for end in (part.low, part.high))
         return _hull(ends, expr.type, _conditions(parts))
     low, high = (

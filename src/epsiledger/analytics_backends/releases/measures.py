@@ -9,6 +9,7 @@ from epsiledger.analytics_backends.algebra.domains import Domain
 from epsiledger.analytics_backends.algebra.expressions import (
     MOMENTS,
     PERSON,
+    TRUE,
     Call,
     Column,
     Expr,
@@ -17,7 +18,6 @@ from epsiledger.analytics_backends.algebra.expressions import (
     args_of,
     columns_in,
     identified_by,
-    integer,
     real,
     walk,
 )
@@ -55,7 +55,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Measure:
-    """For a sum, `value` is a row's share in whole units, at most `largest` in size."""
+    """A count is of the rows where `value` is not NULL. For a sum, `value` is a row's share in
+    whole units, at most `largest` in size."""
 
     kind: Kind
     value: Expr
@@ -117,7 +118,7 @@ class Measures:
 
     def has_people(self, label: str) -> Expr:
         """Whether a group stands out from the noise as having anyone."""
-        (count,) = self._add(people := Measure(Kind.PEOPLE, integer(1), label))
+        (count,) = self._add(people := Measure(Kind.PEOPLE, TRUE, label))
         self.notes.append(f"{label} leaves out values too rare to stand out from the noise.")
         return boolean("le", real(0.5), double("sub", count, self.noisy[people].doubt(1.5)))
 
@@ -146,7 +147,7 @@ class Measures:
         is_person = identified_by(self._facts.in_full(value)) == PERSON
         if distinct and not is_person:
             return Measure(Kind.DISTINCT, value, label)
-        present = case([(is_known(value), integer(1))], integer(0))
+        present = case([(is_known(value), TRUE)])
         return Measure(Kind.PEOPLE if distinct else Kind.SUM, present, label)
 
     def _bounds(self, value: Expr, label: str) -> Domain:
@@ -177,7 +178,8 @@ class Measures:
         rows = _at_least(count, 0.5)
         mean = _between(double("div", total, rows), low - centre, high - centre)
         if function == "avg":
-            return case([(self._has_rows(measures[0], 1), double("add", mean, real(centre)))])
+            average = double("add", mean, real(centre)) if centre else mean
+            return case([(self._has_rows(measures[0], 1), average)])
         spread = double("sub", double("div", squares[0], rows), double("mul", mean, mean))
         variance = _between(spread, 0, ((high - low) / 2) ** 2)
         if function == "var_pop":
@@ -240,7 +242,7 @@ def _sum(value: Expr, low: Any, high: Any, centre: float, label: str) -> Measure
     offset = Call("sub", (offset, real(centre)), Type.REAL) if centre else offset
     units = max(math.ceil(largest), 1) if is_whole and largest <= ROW_UNITS else ROW_UNITS
     unit = max(largest, 1e-80) / units if units == ROW_UNITS else 1.0
-    share = Call("to_units", (offset, real(1 / unit)), Type.INTEGER)
+    share = Call("to_units", (Call("mul", (offset, real(1 / unit)), Type.REAL),), Type.INTEGER)
     return Measure(Kind.SUM, share, label, unit, units, signs, is_count=False)
 
 
@@ -257,7 +259,7 @@ def _between(value: Expr, low: float, high: float) -> Expr:
 
 
 def _as_integer(value: Expr) -> Expr:
-    return cast(_between(value, -_LARGEST_INTEGER, _LARGEST_INTEGER), Type.INTEGER)
+    return call("to_units", Type.INTEGER, _between(value, -_LARGEST_INTEGER, _LARGEST_INTEGER))
 
 
 def _total(total: Expr, domain: Domain, value: Expr) -> Expr:

@@ -18,10 +18,10 @@ from epsiledger.analytics_backends.releases.purchases import Part, Purchase
 from epsiledger.analytics_backends.releases.reading import ExactSums
 from epsiledger.errors import TooLarge
 from epsiledger.mechanisms import quantiles
-from epsiledger.mechanisms.bounds import Bound, Histogram, choose_bound, noisy_histogram
+from epsiledger.mechanisms.bounds import FIRST_LOOK, Bound, Histogram, choose_bound, noisy_histogram
 from epsiledger.mechanisms.distinct import choose_distinct_bound
 from epsiledger.mechanisms.keys import select_keys, threshold
-from epsiledger.mechanisms.noise import Noise
+from epsiledger.mechanisms.noise import Mechanism, Noise
 from epsiledger.mechanisms.sums import (
     ClassSums,
     Estimate,
@@ -33,6 +33,7 @@ from epsiledger.mechanisms.sums import (
 
 # A search spreads its share over many rounds, while clipping only reweighs the people in it.
 _QUANTILE_ERROR = 20
+_ROUNDED_DOWN = 1 - 1e-13
 
 
 @dataclass(frozen=True)
@@ -97,13 +98,17 @@ class Noiser:
             for keys, cell, class_limits, sums in self._exact.sums[index]
             if keys in self._places
         ]
-        noise, names = self._noise(part.strength), list(map(self._release.name, part.measures))
-        histograms = [self._histogram(measure, part) for measure in part.measures]
+        names = list(map(self._release.name, part.measures))
+        learned = [self._histogram(measure, part) for measure in part.measures]
+        histograms, noise = [each for each, _ in learned], self._noise(part.strength)
+        # What the bounds did not need goes to the values.
+        spared = noise.total(each for _, each in learned) / len(names) ** (1 / noise.mechanism.norm)
+        noise = replace(noise, strength=noise.total([noise.strength, spared]) * _ROUNDED_DOWN)
         before = [part.earlier.measured[name] for name in names] if part.earlier else []
         bounds = [each.bound for each in before]
         if not part.keeps_bounds:
             pairs = zip(part.measures, histograms, strict=True)
-            bounds = [self._bound(*pair, part, class_sums) for pair in pairs]
+            bounds = [self._bound(*pair, part, class_sums, noise) for pair in pairs]
         estimates = self._estimates(part.measures, class_sums, bounds, noise)
 
         strength, values = noise.strength, [bound.value for bound in bounds]
@@ -125,13 +130,19 @@ class Noiser:
         }
         return self._piece(measured, strength)
 
-    def _histogram(self, measure: Measure, part: Part) -> Histogram | None:
+    def _histogram(self, measure: Measure, part: Part) -> tuple[Histogram | None, float]:
+        """With the strength that it was allowed and did not use."""
         known = part.histograms.get(measure)
         if measure not in part.bound_strengths or measure.kind is Kind.DISTINCT:
-            return known
+            return known, 0.0
         people = self._exact.people[self._release.measures.index(measure)]
         grid = self._release.grid(measure, self._purchase.mechanism)
-        return noisy_histogram(people, grid, self._noise(part.bound_strengths[measure]), known)
+        allowed = self._noise(part.bound_strengths[measure])
+        first, rest = allowed.share(FIRST_LOOK), allowed.share(1 - FIRST_LOOK)
+        glimpse = noisy_histogram(people, grid, first, known)
+        if glimpse.is_clear(allowed.mechanism):
+            return glimpse, rest.strength
+        return noisy_histogram(people, grid, rest, glimpse), 0.0
 
     def _bound(
         self,
@@ -139,17 +150,19 @@ class Noiser:
         histogram: Histogram | None,
         part: Part,
         class_sums: Sequence[ClassSums],
+        noise: Noise,
     ) -> Bound:
         mechanism, cells = self._purchase.mechanism, max(len(self._cells), 1)
         grid = self._release.grid(measure, mechanism)
-        # The mean size of one draw, over all cells, in the norm that people are measured in.
-        error = 0.8 * self._noise(part.strength).deviation * cells ** (1 / mechanism.norm)
+        # The noise over all cells, in the norm that people are measured in. Clipping in L2 cuts
+        # more of a total than of the norm, but less than if everyone were in every cell.
+        error = 0.7 * noise.deviation * cells ** (1 if mechanism is Mechanism.LAPLACE else 0.75)
         if histogram:
             error *= _QUANTILE_ERROR if measure.kind is Kind.QUANTILE else 1
             return choose_bound(histogram, grid, mechanism, error)
         if measure in part.bound_strengths:
-            noise = self._noise(part.bound_strengths[measure])
-            return choose_distinct_bound(class_sums, cells, grid, noise, error)
+            allowed = self._noise(part.bound_strengths[measure])
+            return choose_distinct_bound(class_sums, cells, grid, allowed, error)
         return Bound(grid.ceiling)
 
     def _estimates(

@@ -1,6 +1,6 @@
 """Read a release's exact sums from its source. They are private until `noising` is done."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -30,7 +30,7 @@ class ExactSums:
         default_factory=lambda: defaultdict(list)
     )
     # By the number of the measure: how many people have each limit.
-    people: dict[int, dict[float, int]] = field(default_factory=lambda: defaultdict(dict))
+    people: dict[int, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
     key_weights: dict[Row, int] = field(default_factory=dict)
 
 
@@ -63,15 +63,15 @@ def read(purchase: Purchase, session: Session, earlier: Sequence[local.NoisyTabl
     exact = ExactSums([dimension.rows(earlier) for dimension in release.keys.public], ladders)
     writer = _SourceWriter(session.dialect, earlier)
     scan = ScanWriter(purchase, writer, exact.public_keys, exact.ladders)
-    widths = [len(tied) for tied in release.tied]
     stored_as = cache(lambda keys: storable([keys])[0])
-    for section, index, cell, keys, class_limits, sums in scan.fields(
-        session.fetch(scan.statement())
-    ):
+    limits_of = cache(
+        lambda index, classes: tuple(map(scan.limit_of, release.tied[index], classes))
+    )
+    for section, index, cell, keys, classes, sums in scan.fields(session.fetch(scan.statement())):
         if section == Section.SUMS:
-            exact.sums[index].append((stored_as(keys), cell, class_limits[: widths[index]], sums))
+            exact.sums[index].append((stored_as(keys), cell, limits_of(index, classes), sums))
         elif section == Section.KEY_WEIGHTS:
             exact.key_weights[stored_as(keys)] = sums[0]
-        elif class_limits[0]:
-            exact.people[index][class_limits[0]] = sums[0]
+        elif limit := scan.limit_of(release.measures[index], classes[0]):
+            exact.people[index][limit] += sums[0]
     return exact

@@ -17,7 +17,7 @@ from epsiledger.mechanisms.noise import Mechanism
 
 # How a query's price is divided: each part gets its weight over the sum of all of them.
 BOUND_WEIGHT = 0.3
-KEYS_WEIGHT = 1.5
+KEYS_WEIGHT = 0.7
 
 _FINEST_BOUND = 2**-24  # of the largest value of one row
 

@@ -1,13 +1,14 @@
 """The one SQL statement that reads a release from its source.
 
     contributions  each row's person, cell, private keys and values
-    cells          each person's exact sums in each cell
-    people         each person's class: for each measure, their norm rounded up to 3 leading bits
+    cells          each person's exact sums in each cell, where their norms need those
+    people         each person's class for each measure: their norm, rounded up on a log scale
 
 From these it returns only sums across people, in the sections that `Section` lists. All sums are
 of integers, so that neither the order of rows nor anyone else's rows can change a person's share.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -21,6 +22,7 @@ from epsiledger.analytics_backends.functions.primitives import all_of, boolean, 
 from epsiledger.analytics_backends.releases.measures import Kind, Measure
 from epsiledger.analytics_backends.releases.purchases import Purchase
 from epsiledger.analytics_backends.releases.release import Release
+from epsiledger.mechanisms.bounds import CLASSES_A_DOUBLING
 from epsiledger.mechanisms.keys import WEIGHT_UNITS
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.mechanisms.quantiles import Ladder
@@ -30,10 +32,10 @@ _NORM_TOLERANCE = 1 - 2.0**-30
 
 
 class Section(IntEnum):
-    """Each row starts with its section and an index, then a cell, private keys, limits and sums."""
+    """A row holds its section and an index, then a cell, private keys, classes and sums."""
 
-    SUMS = 0  # index: the tied measures; a quantile's two sums are a step and a count of rows
-    PEOPLE = 1  # index: the measure; one limit, and how many people have it
+    SUMS = 0  # index: the tied measures; a quantile's two sums are a step and its rows
+    PEOPLE = 1  # index: the measure; one class, and how many people are in it
     KEY_WEIGHTS = 2
 
 
@@ -49,15 +51,34 @@ class ScanWriter:
         return self.purchase.release
 
     def fields(self, rows: Iterable[Row]) -> Iterator[tuple[int, int, int, Row, Row, Row]]:
-        """Part each result row as `_row` lays it out: section, index, cell, keys, limits, sums."""
-        limits_at = 3 + len(self._keys)
-        sums_at = limits_at + self.width
+        """Part each result row as `_row` lays it out: section, index, cell, keys, classes, sums."""
+        classes_at = 3 + len(self._keys)
+        sums_at = classes_at + self.width
         for row in rows:
-            yield row[0], row[1], row[2], row[3:limits_at], row[limits_at:sums_at], row[sums_at:]
+            yield row[0], row[1], row[2], row[3:classes_at], row[classes_at:sums_at], row[sums_at:]
+
+    def limit_of(self, measure: Measure, code: int | None) -> float:
+        """The most that the norm of anyone in this class can be."""
+        if code is None:
+            return 0.0
+        step, is_within_ceiling = divmod(code, 2)
+        limit = 2.0 ** (step / CLASSES_A_DOUBLING)
+        return min(limit, self._ceiling(measure)) if is_within_ceiling else limit
+
+    def _ceiling(self, measure: Measure) -> float:
+        return self.release.grid(measure, self.purchase.mechanism).ceiling
+
+    @property
+    def _needs_cells(self) -> bool:
+        """Without them, a norm is the size of a person's total, as it is in L1 for one sign."""
+        adds_up = self.purchase.mechanism is Mechanism.LAPLACE and all(
+            each.kind is Kind.SUM and not all(each.signs) for each in self.release.measures
+        )
+        return bool(self._groups and (self.purchase.key_strength or not adds_up))
 
     @property
     def width(self) -> int:
-        """How many limits, and how many sums, each row has."""
+        """How many classes, and how many sums, each row has."""
         return max([2, *map(len, self.release.tied)])
 
     @property
@@ -77,20 +98,21 @@ class ScanWriter:
     def statement(self) -> str:
         measures = self.release.measures
         is_read_again = any(each.kind in (Kind.DISTINCT, Kind.QUANTILE) for each in measures)
+        is_read_again |= bool(self._groups) and not self._needs_cells
         sections = [self._sums(at, tied) for at, tied in enumerate(self.release.tied)]
         chosen = {measure for part in self.purchase.parts for measure in part.bound_strengths}
         sections += [
-            self._row(Section.PEOPLE, at, "people", limits=[f"e{at}"], sums=["count(*)"], keys=[])
+            self._row(Section.PEOPLE, at, "people", classes=[f"e{at}"], sums=["count(*)"], keys=[])
             for at, measure in enumerate(measures)
             if measure in chosen and measure.kind is not Kind.DISTINCT
         ]
         if self.purchase.key_strength:
             sections.append(self._key_weights())
-        return (
-            f"WITH contributions AS {_kept_if(is_read_again)} ({self._contributions()}), "
-            f"cells AS {_kept_if(bool(self._groups))} ({self._cells()}), "
-            f"people AS MATERIALIZED ({self._people()}) " + " UNION ALL ".join(sections)
-        )
+        steps = [f"contributions AS {_kept_if(is_read_again)} ({self._contributions()})"]
+        if self._needs_cells:
+            steps.append(f"cells AS MATERIALIZED ({self._summed(['p', *self._groups])})")
+        steps.append(f"people AS MATERIALIZED ({self._people()})")
+        return f"WITH {', '.join(steps)} {' UNION ALL '.join(sections)}"
 
     def _contributions(self) -> str:
         relation, cell = self._with_cells()
@@ -99,7 +121,7 @@ class ScanWriter:
         selected = [f"{write(self.release.person)} AS p", f"{cell} AS cell"]
         selected += [f"{write(key)} AS k{at}" for at, key in enumerate(self.release.keys.private)]
         selected += [f"{write(m.value)} AS m{at}" for at, m in enumerate(self.release.measures)]
-        return f"SELECT {', '.join(selected)} FROM {source}"
+        return f"SELECT {', '.join(selected)} FROM {source} WHERE {cell} IS NOT NULL"
 
     def _with_cells(self) -> tuple[Relation, str]:
         """Number each row's public cell. Strays get theirs here, before anything is clipped, since
@@ -116,51 +138,39 @@ class ScanWriter:
             cell = place if cell == "0" else f"({cell} * {len(rows)} + {place})"
         return relation, cell
 
-    def _cells(self) -> str:
-        reducers = {
-            Kind.SUM: "coalesce(sum({}), 0)",
-            Kind.PEOPLE: "max({})",
-            Kind.DISTINCT: "count(DISTINCT {})",
-            Kind.QUANTILE: "count({})",
-        }
-        sums = [
-            f"{reducers[measure.kind].format(f'm{at}')} AS x{at}"
-            for at, measure in enumerate(self.release.measures)
-        ]
-        groups = ["p", *self._groups]
-        return (
-            f"SELECT {', '.join(groups + sums)} FROM contributions WHERE cell IS NOT NULL "
-            f"GROUP BY {', '.join(groups)}"
-        )
+    def _total(self, at: int) -> str:
+        measure, value = self.release.measures[at], f"m{at}"
+        if measure.kind is Kind.PEOPLE:
+            return f"least(count({value}), 1)"
+        if measure.kind is Kind.DISTINCT:
+            return f"count(DISTINCT {value})"
+        return f"count({value})" if measure.is_count else f"coalesce(sum({value}), 0)"
+
+    def _summed(self, groups: list[str]) -> str:
+        sums = [f"{self._total(at)} AS x{at}" for at in range(len(self.release.measures))]
+        return f"SELECT {', '.join(groups + sums)} FROM contributions GROUP BY {', '.join(groups)}"
 
     def _people(self) -> str:
         numbered = list(enumerate(self.release.measures))
         tolerance = self._double(_NORM_TOLERANCE)
         norms = [f"{self._norm(f'x{at}', each)} * {tolerance} AS n{at}" for at, each in numbered]
-        if self._groups:
+        if self._needs_cells:
             normed = (
                 f"SELECT {', '.join(['p', 'count(*) AS spread', *norms])} FROM cells GROUP BY p"
             )
         else:
-            normed = f"SELECT *, {', '.join(norms)} FROM cells"
-        steps = [
-            f"power({self._double(2)}, floor(ln(greatest(n{at}, 1)) / ln({self._double(2)})) - 2) "
-            f"AS s{at}"
-            for at, _ in numbered
+            normed = f"SELECT *, {', '.join(norms)} FROM ({self._summed(['p'])}) AS totals"
+        steps = self._double(CLASSES_A_DOUBLING / math.log(2))
+        classes = [
+            f"CASE WHEN n{at} > 0 THEN 2 * CAST(ceil(ln(n{at}) * {steps}) AS INTEGER) "
+            f"+ CAST(n{at} <= {self._double(self._ceiling(measure))} AS INTEGER) END AS e{at}"
+            for at, measure in numbered
         ]
-        limits = []
-        for at, measure in numbered:
-            ceiling = self._double(self.release.grid(measure, self.purchase.mechanism).ceiling)
-            limits.append(
-                f"least(ceil(n{at} / s{at}) * s{at}, "
-                f"CASE WHEN n{at} <= {ceiling} THEN {ceiling} END) AS e{at}"
-            )
-        stepped = f"SELECT {', '.join(['*', *steps])} FROM ({normed}) AS normed"
-        return f"SELECT {', '.join(['*', *limits])} FROM ({stepped}) AS stepped"
+        return f"SELECT {', '.join(['*', *classes])} FROM ({normed}) AS normed"
 
     def _norm(self, amount: str, measure: Measure) -> str:
-        if not self._groups:
-            return f"CAST(abs({amount}) AS DOUBLE PRECISION)"
+        if not self._needs_cells:
+            return f"abs(CAST({amount} AS DOUBLE PRECISION))"
         if self.purchase.mechanism is Mechanism.LAPLACE:
             return f"CAST(sum(abs({amount})) AS DOUBLE PRECISION)"
         # Squares are rounded up to whole units that are coarse enough for 128 bits to hold them.
@@ -175,7 +185,7 @@ class ScanWriter:
         index: int,
         source: str,
         *,
-        limits: Sequence[str],
+        classes: Sequence[str],
         sums: Sequence[str],
         keys: Sequence[str],
         also_by: Sequence[str] = (),
@@ -185,32 +195,34 @@ class ScanWriter:
         selected = [
             f"{section:d}, {index}, {'cell' if 'cell' in keys else 0}",
             *(name if name in keys else literal(None, key.type) for name, key in private),
-            *(limits[at] if at < len(limits) else self._double(0) for at in spare),
+            *(classes[at] if at < len(classes) else "0" for at in spare),
             *(self._wide(sums[at] if at < len(sums) else "0") for at in spare),
         ]
-        groups = ", ".join([*keys, *limits, *also_by])
+        groups = ", ".join([*keys, *classes, *also_by])
         return f"SELECT {', '.join(selected)} FROM {source} GROUP BY {groups}"
 
     def _sums(self, index: int, tied: Sequence[Measure]) -> str:
         places = [self.release.measures.index(measure) for measure in tied]
-        limits, groups, first = [f"e{at}" for at in places], self._groups, tied[0]
+        classes, groups, first = [f"e{at}" for at in places], self._groups, tied[0]
         value, also_by = f"m{places[0]}", []
-        rows = f"contributions JOIN people USING (p) WHERE cell IS NOT NULL AND {value} IS NOT NULL"
+        rows = f"contributions JOIN people USING (p) WHERE {value} IS NOT NULL"
         if first.kind is Kind.QUANTILE:
             step = self._step(value, self.ladders[first])
             source = f"(SELECT *, {step} AS step FROM {rows}) AS stepped"
             sums, also_by = ["step", "count(*)"], ["step"]
         elif first.kind is Kind.DISTINCT:
-            lightest = ", ".join([*groups, f"min({limits[0]}) AS {limits[0]}"])
+            lightest = ", ".join([*groups, f"min({classes[0]}) AS {classes[0]}"])
             source = (
                 f"(SELECT {lightest} FROM {rows} GROUP BY {', '.join([*groups, value])}) AS held"
             )
             sums = ["count(*)"]
+        elif groups and not self._needs_cells:
+            source, sums = "contributions JOIN people USING (p)", list(map(self._total, places))
         else:
             source = "cells JOIN people USING (p)" if groups else "people"
             sums = [f"sum(x{at})" for at in places]
         return self._row(
-            Section.SUMS, index, source, limits=limits, sums=sums, keys=groups, also_by=also_by
+            Section.SUMS, index, source, classes=classes, sums=sums, keys=groups, also_by=also_by
         )
 
     def _step(self, value: str, ladder: Ladder) -> str:
@@ -227,7 +239,7 @@ class ScanWriter:
         spread = "spread" if self.purchase.mechanism is Mechanism.LAPLACE else "sqrt(spread)"
         weight = f"sum(CAST(floor({self._double(WEIGHT_UNITS)} / {spread}) AS BIGINT))"
         source += f" WHERE spread <= {self.release.most_keys_a_person}"
-        return self._row(Section.KEY_WEIGHTS, 0, source, limits=[], sums=[weight], keys=self._keys)
+        return self._row(Section.KEY_WEIGHTS, 0, source, classes=[], sums=[weight], keys=self._keys)
 
 
 def _kept_if(is_read_twice: bool) -> str:

@@ -15,7 +15,7 @@ from epsiledger.analytics_backends.releases.pieces import About, Piece, storable
 from epsiledger.analytics_backends.releases.purchases import Part, Purchase
 from epsiledger.analytics_backends.releases.release import BOUND_WEIGHT, KEYS_WEIGHT, Release
 from epsiledger.analytics_backends.reuse.views import Derivation, as_it_is, is_exact
-from epsiledger.mechanisms.bounds import Histogram
+from epsiledger.mechanisms.bounds import FIRST_LOOK, Histogram
 from epsiledger.mechanisms.noise import Mechanism, Noise
 
 # Keys and bounds that were learned with at most this many times more noise are kept.
@@ -164,11 +164,12 @@ class Needs:
         histograms = {m: known for m in tied if (known := self._histogram(m))}
         learned = {measure: each.strength for measure, each in histograms.items()}
         for_bound = self._strength(BOUND_WEIGHT)
+        enough = self._strength(BOUND_WEIGHT * FIRST_LOOK)
         bound_strengths = {
             measure: _difference(for_bound, learned.get(measure, 0.0))
             for measure in tied
             if release.chooses_bound(measure) and not keeps_bounds
-            if measure not in learned or learned[measure] * _STILL_GOOD < for_bound
+            if learned.get(measure, 0.0) * _STILL_GOOD <= enough
         }
         return Part(
             tied, _difference(wished, had), bound_strengths, histograms, earlier, keeps_bounds

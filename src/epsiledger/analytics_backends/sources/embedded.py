@@ -20,6 +20,7 @@ from epsiledger.analytics_backends.sources.source import (
     duckdb_session,
     unavailable,
 )
+from epsiledger.analytics_backends.sources.tuning import SETTINGS
 from epsiledger.errors import SetupError
 from epsiledger.policy.columns import ColumnType
 from epsiledger.policy.datasets import Dataset, match_name
@@ -65,7 +66,7 @@ class EmbeddedSource(Source):
         spill = tempfile.mkdtemp(dir=self._spill.name)
         database = duckdb.connect(config={"temp_directory": spill})
         try:
-            database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+            database.execute(SETTINGS)
             if self._is_database:
                 database.execute(f"ATTACH {_quoted(self._path)} AS source (READ_ONLY, TYPE duckdb)")
             for name, path in self._files.items():

@@ -25,6 +25,7 @@ from epsiledger.analytics_backends.sources.source import (
     duckdb_session,
     unavailable,
 )
+from epsiledger.analytics_backends.sources.tuning import SETTINGS
 
 _MEMORY = "1GB"  # more spills to the snapshot's folder
 
@@ -49,7 +50,7 @@ class Snapshot:
 
     def _take(self) -> duckdb.DuckDBPyConnection:
         database = duckdb.connect(self.folder / "rows.duckdb", config={"memory_limit": _MEMORY})
-        database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+        database.execute(SETTINGS)
         with self._source.session() as session:
             for table in self._original.values():
                 try:
