@@ -94,7 +94,7 @@ def noisy_histogram(
     noisy, strength = noise.add(counts), noise.strength
     if earlier and earlier.strength:
         strength = math.hypot(strength, earlier.strength)
-        noisy += (earlier.strength / strength) ** 2 * (np.array(earlier.counts) - noisy)
+        noisy = noisy + (earlier.strength / strength) ** 2 * (np.array(earlier.counts) - noisy)
     return Histogram(tuple(noisy.tolist()), strength)
 
 

@@ -40,6 +40,8 @@ POSTGRES = Dialect(
         "int_mul": ("(CAST({0} AS NUMERIC) * {1})", _FIT),
         "int_div": ("div({0}, NULLIF({1}, 0))", _FIT),
         "int_mod": "({0} % NULLIF({1}, 0))",
+        "shard": "((hashint8({0}) & 1023) % {1})",
+        "shard_of_text": "((hashtext({0}) & 1023) % {1})",
         "round_even": "round({0})",
         "parse_integer": f"CASE WHEN {{0}} ~ {INTEGER_PATTERN} THEN CAST({{0}} AS BIGINT) END",
         "parse_real": (f"CASE WHEN {{0}} ~ {NUMBER_PATTERN} THEN {DOUBLE} END", FINITE),

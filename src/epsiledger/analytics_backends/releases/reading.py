@@ -31,7 +31,7 @@ class ExactSums:
     )
     # By the number of the measure: how many people have each limit.
     people: dict[int, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
-    key_weights: dict[Row, int] = field(default_factory=dict)
+    key_weights: Counter[Row] = field(default_factory=Counter)
 
 
 class _SourceWriter(Writer):
@@ -67,11 +67,12 @@ def read(purchase: Purchase, session: Session, earlier: Sequence[local.NoisyTabl
     limits_of = cache(
         lambda index, classes: tuple(map(scan.limit_of, release.tied[index], classes))
     )
-    for section, index, cell, keys, classes, sums in scan.fields(session.fetch(scan.statement())):
+    rows = session.fetch(*scan.statements(session.shards))
+    for section, index, cell, keys, classes, sums in scan.fields(rows):
         if section == Section.SUMS:
             exact.sums[index].append((stored_as(keys), cell, limits_of(index, classes), sums))
         elif section == Section.KEY_WEIGHTS:
-            exact.key_weights[stored_as(keys)] = sums[0]
+            exact.key_weights[stored_as(keys)] += sums[0]
         elif limit := scan.limit_of(release.measures[index], classes[0]):
             exact.people[index][limit] += sums[0]
     return exact

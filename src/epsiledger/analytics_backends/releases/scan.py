@@ -13,8 +13,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from epsiledger.analytics_backends.algebra.expressions import Column, Expr, Literal, Type
-from epsiledger.analytics_backends.algebra.relations import Join, JoinKind, Relation, Row, Values
+from epsiledger.analytics_backends.algebra.expressions import (
+    Call,
+    Column,
+    Expr,
+    Literal,
+    Type,
+    integer,
+)
+from epsiledger.analytics_backends.algebra.relations import (
+    Filter,
+    Join,
+    JoinKind,
+    Relation,
+    Row,
+    Scan,
+    Values,
+)
 from epsiledger.analytics_backends.dialects.writer import Writer
 from epsiledger.analytics_backends.functions.casts import cast
 from epsiledger.analytics_backends.functions.literals import EPOCH
@@ -29,6 +44,7 @@ from epsiledger.mechanisms.quantiles import Ladder
 
 # Keeps a norm that is exactly on a class's limit from being rounded into the next class.
 _NORM_TOLERANCE = 1 - 2.0**-30
+_SHARDINGS = {Type.INTEGER: "shard", Type.TEXT: "shard_of_text"}
 
 
 class Section(IntEnum):
@@ -95,7 +111,23 @@ class ScanWriter:
     def _wide(self, sql: str) -> str:
         return f"CAST({sql} AS {self.writer.dialect.wide_integer})"
 
-    def statement(self) -> str:
+    def statements(self, shards: int) -> list[str]:
+        """Each reads some of the people. Their sums add, unless a value is counted once across
+        people, or a row's number, which differs from reading to reading, stands for its person."""
+        release = self.release
+        function = _SHARDINGS.get(release.person.type)
+        counts_values = any(each.kind is Kind.DISTINCT for each in release.measures)
+        is_numbered = any(
+            isinstance(part, Scan) and not (part.table.policy.leaves_rows_out or part.table.copy)
+            for part in release.rows.walk()
+        )
+        if shards == 1 or not function or counts_values or is_numbered:
+            return [self._statement(release.rows)]
+        shard = Call(function, (release.person, integer(shards)), Type.INTEGER)
+        parts = (Filter(release.rows, boolean("eq", shard, integer(at))) for at in range(shards))
+        return list(map(self._statement, parts))
+
+    def _statement(self, rows: Relation) -> str:
         measures = self.release.measures
         is_read_again = any(each.kind in (Kind.DISTINCT, Kind.QUANTILE) for each in measures)
         is_read_again |= bool(self._groups) and not self._needs_cells
@@ -108,14 +140,14 @@ class ScanWriter:
         ]
         if self.purchase.key_strength:
             sections.append(self._key_weights())
-        steps = [f"contributions AS {_kept_if(is_read_again)} ({self._contributions()})"]
+        steps = [f"contributions AS {_kept_if(is_read_again)} ({self._contributions(rows)})"]
         if self._needs_cells:
             steps.append(f"cells AS MATERIALIZED ({self._summed(['p', *self._groups])})")
         steps.append(f"people AS MATERIALIZED ({self._people()})")
         return f"WITH {', '.join(steps)} {' UNION ALL '.join(sections)}"
 
-    def _contributions(self) -> str:
-        relation, cell = self._with_cells()
+    def _contributions(self, rows: Relation) -> str:
+        relation, cell = self._with_cells(rows)
         write = self.writer.expression
         source = self.writer.source(relation)
         selected = [f"{write(self.release.person)} AS p", f"{cell} AS cell"]
@@ -123,10 +155,10 @@ class ScanWriter:
         selected += [f"{write(m.value)} AS m{at}" for at, m in enumerate(self.release.measures)]
         return f"SELECT {', '.join(selected)} FROM {source} WHERE {cell} IS NOT NULL"
 
-    def _with_cells(self) -> tuple[Relation, str]:
+    def _with_cells(self, relation: Relation) -> tuple[Relation, str]:
         """Number each row's public cell. Strays get theirs here, before anything is clipped, since
         merging cells afterwards would lengthen a person's vector."""
-        relation, cell = self.release.rows, "0"
+        cell = "0"
         for dimension, rows in zip(self.release.keys.public, self.public_keys, strict=True):
             listed = tuple(Column("key", key.type) for key in dimension.keys)
             number = Column("number", Type.INTEGER)
@@ -173,6 +205,8 @@ class ScanWriter:
             return f"abs(CAST({amount} AS DOUBLE PRECISION))"
         if self.purchase.mechanism is Mechanism.LAPLACE:
             return f"CAST(sum(abs({amount})) AS DOUBLE PRECISION)"
+        if measure.is_count:
+            return f"sqrt(CAST(sum({amount} * {amount}) AS DOUBLE PRECISION))"
         # Squares are rounded up to whole units that are coarse enough for 128 bits to hold them.
         unit = self._double(4.0 ** max(measure.largest.bit_length() - 25, 0))
         as_double = f"CAST({amount} AS DOUBLE PRECISION)"

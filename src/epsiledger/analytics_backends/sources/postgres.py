@@ -1,7 +1,9 @@
 """A PostgreSQL database. The work is pushed down to it, and only sums come back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from epsiledger.errors import SetupError
 from epsiledger.policy.columns import ColumnType
 
 _CONNECT_SECONDS = 5
+_PATIENT_SECONDS = 60
 _SETTINGS = {
     # What the generated SQL means
     "TimeZone": "UTC",
@@ -31,6 +34,7 @@ _SETTINGS = {
     # How fast it runs: row counts of per-person sums are guessed too low, and JIT rarely pays.
     "enable_nestloop": "off",
     "jit": "off",
+    "max_parallel_workers_per_gather": "0",  # shards take their place
     "work_mem": "128MB",
 }
 _TYPES = {
@@ -65,16 +69,10 @@ class PostgresSource(Source):
             # In any other encoding, one row's text could fail to convert, and show by that.
             if connection.info.parameter_status("server_encoding") != "UTF8":
                 raise SetupError("The PostgreSQL source must be encoded in UTF8.")
-        self._pool = ConnectionPool(
-            url,
-            min_size=0,
-            max_size=16,
-            open=True,
-            kwargs={"connect_timeout": _CONNECT_SECONDS, "prepare_threshold": None},
-            configure=_configure,
-            check=ConnectionPool.check_connection,
-            reconnect_timeout=_CONNECT_SECONDS,
-        )
+            (workers,) = connection.execute("SHOW max_parallel_workers_per_gather").fetchall()[0]
+        self._shards = max(int(workers), 1)
+        # Shards have a pool of their own, so that nobody waits for a second while holding a first.
+        self._pool, self._shard_pool = _pool(url), _pool(url)
 
     @contextmanager
     def _catalog(self) -> Iterator[psycopg.Connection[Any]]:
@@ -108,23 +106,43 @@ class PostgresSource(Source):
             stack.callback(self._pool.putconn, connection)
             stack.callback(_end_transaction, connection)
 
-            def execute(sql: str) -> list[Row]:
-                return connection.execute(sql.encode()).fetchall()
+            def execute(statements: Sequence[str]) -> list[Row]:
+                with ThreadPoolExecutor() as threads:
+                    others = threads.map(self._fetch_shard, statements[1:])
+                    return [*connection.execute(statements[0].encode()).fetchall(), *chain(*others)]
 
             def export(sql: str, path: Path) -> None:
                 statement = f"COPY ({sql}) TO STDOUT (FORMAT csv)".encode()
                 with connection.cursor().copy(statement) as rows, path.open("wb") as file:
                     file.writelines(rows)
 
-            yield Session(POSTGRES, execute, psycopg.Error, export)
+            yield Session(POSTGRES, execute, psycopg.Error, export, self._shards)
+
+    def _fetch_shard(self, sql: str) -> list[Row]:
+        with self._shard_pool.connection(timeout=_PATIENT_SECONDS) as connection:
+            return connection.execute(sql.encode()).fetchall()
 
     def _patience(self) -> float:
         """Wait for a turn if every connection is at work, but not for a server that is down."""
         is_busy = self._pool.get_stats()["pool_size"] >= self._pool.max_size
-        return 60 if is_busy else _CONNECT_SECONDS
+        return _PATIENT_SECONDS if is_busy else _CONNECT_SECONDS
 
     def close(self) -> None:
         self._pool.close()
+        self._shard_pool.close()
+
+
+def _pool(url: str) -> ConnectionPool[psycopg.Connection[Any]]:
+    return ConnectionPool(
+        url,
+        min_size=0,
+        max_size=16,
+        open=True,
+        kwargs={"connect_timeout": _CONNECT_SECONDS, "prepare_threshold": None},
+        configure=_configure,
+        check=ConnectionPool.check_connection,
+        reconnect_timeout=_CONNECT_SECONDS,
+    )
 
 
 def _end_transaction(connection: psycopg.Connection[Any]) -> None:

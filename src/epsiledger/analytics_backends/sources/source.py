@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,14 +41,17 @@ class Session:
     """A read-only view of a source, at one moment."""
 
     dialect: Dialect
-    execute: Callable[[str], list[Row]]
+    execute: Callable[[Sequence[str]], list[Row]]
     errors: type[Exception]
     # Streams a query's rows to a CSV file without a header, in which "" is not NULL.
     export: Callable[[str, Path], object]
+    # An engine that would run a scan on one core gets it in shards of people, side by side.
+    shards: int = 1
 
-    def fetch(self, sql: str) -> list[Row]:
+    def fetch(self, *statements: str) -> list[Row]:
+        """The rows of them all."""
         try:
-            return self.execute(sql)
+            return self.execute(statements)
         except self.errors as error:
             raise unavailable(error) from None
 
@@ -56,7 +59,7 @@ class Session:
 def duckdb_session(cursor: duckdb.DuckDBPyConnection) -> Session:
     return Session(
         DUCKDB,
-        lambda sql: cursor.execute(sql).fetchall(),
+        lambda statements: [row for sql in statements for row in cursor.execute(sql).fetchall()],
         duckdb.Error,
         lambda sql, path: cursor.sql(sql).write_csv(str(path), header=False),
     )
