@@ -52,6 +52,26 @@ def test_rows_of_periods_that_were_not_charged_are_not_read(policy_of, open_site
     assert periods[::2] == [("2025-10-01", "2026-01-01"), ("2025-12-01", "2025-12-01")]
 
 
+@pytest.mark.parametrize(
+    ("condition", "first", "last", "rows"),
+    [
+        ("date_trunc('month', day) = '2025-11-01'", 11, 11, 100),
+        ("day::timestamp BETWEEN '2025-11-01' AND '2025-12-31 12:00'", 11, 12, 200),
+        ("extract(year FROM day) = 2026", 1, 1, 100),
+        ("day + 30 < '2025-11-20'", 10, 10, 100),
+        ("day IN ('2025-11-05', '2025-12-06')", 11, 12, 200),
+        ("extract(day FROM day) = 6", 10, 1, 200),
+    ],
+)
+def test_the_periods_follow_from_any_filter_on_the_time(
+    policy_of, open_site, condition, first, last, rows
+):
+    site = open_site(policy_of())
+    assert site.rows(f"SELECT count(*) FROM t WHERE {condition}") == [[rows]]
+    (entry,) = site.entries()
+    assert (entry.first_period.month, entry.last_period.month) == (first, last)
+
+
 def test_losing_one_month_of_a_persons_rows_stays_within_the_price(
     policy_of, open_site, monkeypatch
 ):

@@ -4,14 +4,15 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import duckdb
 import numpy as np
 import pytest
 
-from epsiledger.errors import BudgetSpent, SetupError, TooLarge
+from epsiledger.errors import BudgetSpent, QueryRefused, SetupError, TooLarge
 from epsiledger.gateway import release_path
 from epsiledger.mechanisms.noise import Noise
 from tests.support.comparing import assert_same_rows, plain_rows
-from tests.support.gateways import clinic_policy
+from tests.support.gateways import clinic_policy, policy_for
 
 CUBE = """SELECT date_trunc('month', visited_at), region, insured, count(*), avg(cost),
           count(DISTINCT patient_id) FROM visits GROUP BY 1, 2, 3"""
@@ -229,6 +230,74 @@ def test_a_retry_spends_only_what_its_charge_has_left(site, draws, monkeypatch):
     assert 0.99 < math.hypot(*draws) / entry.price.noise.strength <= 1
 
 
+def test_new_measures_line_up_with_keys_that_were_stored_in_another_order(site, clinic_url):
+    site.ask("SELECT diagnosis, region, insured, count(*) FROM visits GROUP BY 1, 2, 3")
+    sql = "SELECT diagnosis, insured, region, count(*), sum(cost) FROM visits GROUP BY 1, 2, 3"
+    answer, truth = site.ask(sql), {row[:3]: row[4] for row in plain_rows(clinic_url, sql)}
+    sums = [(row[4], float(truth[tuple(row[:3])] or 0)) for row in answer.rows if row[3]]
+    assert len(sums) > 1000 and all(ours == pytest.approx(true, abs=0.1) for ours, true in sums)
+
+
+@pytest.mark.parametrize(
+    ("stored", "sql"),
+    [
+        ("x", "SELECT count(*) FROM t WHERE x BETWEEN 1 AND 9"),
+        ("x", "SELECT x > 4, count(*) FROM t WHERE x IS NOT NULL GROUP BY 1"),
+        ("age", "SELECT CASE WHEN age > 3 THEN 'old' ELSE 'young' END, count(*) FROM t GROUP BY 1"),
+        ("age", "SELECT age > 3, count(*) FROM t GROUP BY 1"),
+        ("age, age > 3", "SELECT age > 3, count(*) FROM t GROUP BY 1"),
+        ("word", "SELECT left(word, 1), count(*) FROM t GROUP BY 1"),
+        ("day", "SELECT extract(month FROM day), count(*) FROM t GROUP BY 1"),
+    ],
+)
+def test_unlisted_values_are_not_lost_in_a_roll_up(tmp_path, open_site, stored, sql):
+    with duckdb.connect(tmp_path / "t.duckdb") as database:
+        database.execute(
+            """CREATE TABLE t AS SELECT i AS p, i % 10 AS x, i % 10 AS age, 'w' || i % 3 AS word,
+               DATE '2025-01-01' + (i % 2 * 365)::INT AS day FROM range(1000) r(i)"""
+        )
+    columns = {
+        "x": {"type": "integer", "values": [1, 5, 9]},
+        "age": {"type": "integer", "bounds": [0, 7]},
+        "word": {"type": "text", "values": ["w0", "w1"]},
+        "day": {"type": "date", "bounds": ["2025-01-01", "2025-02-28"]},
+    }
+    tables = {"t": {"person": "p", "max_rows": 1, "columns": columns}}
+    site = open_site(policy_for(tmp_path / "t.duckdb", tables))
+    site.ask(f"SELECT {stored}, count(*) FROM t GROUP BY {stored}")
+    assert site.rows(sql) == site.rows(sql, fresh=True)
+
+
+def test_better_keys_of_another_measure_leave_an_answer_as_it_was(site):
+    counts = "SELECT diagnosis, count(*) FROM visits GROUP BY 1"
+    first = site.ask(counts, epsilon=1)
+    site.ask("SELECT diagnosis, sum(cost) FROM visits GROUP BY 1", epsilon=20)
+    again = site.ask(counts, epsilon=1)
+    assert again.charge is None and again.rows == first.rows
+    assert min(half_widths(site.ask(counts, epsilon=1.01))) < 3 * min(half_widths(first))
+
+
+def test_a_top_up_in_another_order_is_pooled(site):
+    first = site.ask("SELECT plan, sex, count(*) FROM patients GROUP BY 1, 2", epsilon=1)
+    second = site.ask("SELECT sex, plan, count(*) FROM patients GROUP BY 1, 2", epsilon=1.01)
+    assert max(half_widths(second)) <= max(half_widths(first)) + 1
+
+
+def test_two_moving_ranges_of_one_query_stay_apart(site, clinic_url):
+    since = "(SELECT count(*) FROM visits WHERE visited_at BETWEEN '{}' AND '2025-03-08 00:00:01')"
+    sql = f"SELECT {since.format('2025-03-01 00:00:01')}, {since.format('2025-03-01 23:00:01')}"
+    for _ in ("paid", "replayed"):
+        assert_same_rows(site.ask(sql), plain_rows(clinic_url, sql))
+
+
+def test_the_tolerance_is_of_the_value_that_is_shown(policy, open_site):
+    policy["datasets"]["clinic"]["query"]["epsilon"] = 200
+    site, one, other = open_site(policy), "count(*)", "count(*) FILTER (WHERE sex = 'F')"
+    women = site.rows(f"SELECT {one}, {other} FROM patients", epsilon=4)[0][1]
+    assert site.ask(f"SELECT {other} FROM patients").charge is None
+    assert site.ask(f"SELECT {other} - {women - 10} FROM patients").charge
+
+
 @pytest.fixture
 def ordinary(policy):
     policy["datasets"]["clinic"]["query"] = {"epsilon": 0.5}
@@ -247,15 +316,51 @@ def test_an_error_is_met_for_the_least(ordinary, open_site):
 def test_an_error_can_be_a_share_and_a_retry_pays_nothing(ordinary, open_site, fresh):
     site, sql = open_site(ordinary), "SELECT insured, avg(cost) FROM visits GROUP BY 1"
     answer = site.ask(sql, key="k", error="10%", epsilon=50, fresh=fresh)
-    assert max(half_widths(answer)) <= 22 and answer.charge.epsilon < 50
+    averages = [row[1] for row in answer.rows if row[1] is not None]
+    allowed = np.maximum(averages, np.mean(averages)) / 10
+    assert np.all(np.less_equal(half_widths(answer), allowed)) and answer.charge.epsilon < 50
     charges = len(site.entries())
     assert site.ask(sql, key="k", error="10%", epsilon=50, fresh=fresh) == answer
     assert len(site.entries()) == charges
 
 
-def test_an_error_out_of_reach_stops_at_the_highest_price_and_says_so(ordinary, open_site):
-    answer = open_site(ordinary).ask(PATIENTS, error=0.01, epsilon=1)
-    assert answer.charge.epsilon <= 1.01 and "was not reached" in answer.notes[-2]
+@pytest.mark.parametrize("mode", ["basic", "gdp"])
+@pytest.mark.parametrize("mechanism", ["laplace", "gaussian"])
+@pytest.mark.parametrize("sql", [PATIENTS, "SELECT median(age) + count(*) FROM visits"])
+def test_an_error_out_of_reach_stops_at_the_highest_price_and_says_so(
+    clinic_file, open_site, mode, mechanism, sql
+):
+    policy = clinic_policy(clinic_file)
+    for population in policy["populations"].values():
+        population["composition"] = mode
+    site, at_once = open_site(policy), open_site(policy, "at once")
+    answer = site.ask(sql, error=0.01, epsilon=0.4, mechanism=mechanism)
+    most = at_once.ask(sql, epsilon=0.4, mechanism=mechanism).budget.epsilon_spent
+    assert most / 3 < answer.budget.epsilon_spent <= most and "was not reached" in str(answer.notes)
+    if mode == "basic":
+        assert answer.charge.epsilon == pytest.approx(answer.budget.epsilon_spent)
+
+
+def test_an_error_with_nothing_to_measure_does_not_raise_the_price(ordinary, open_site):
+    site = open_site(ordinary)
+    with pytest.raises(QueryRefused, match="has an interval"):
+        site.ask("SELECT count(DISTINCT diagnosis) FROM visits", error=500.0)
+    assert site.entries() == []
+    assert site.ask(f"{PATIENTS} HAVING count(*) > 1e6", error=50.0).charge.epsilon < 0.51
+
+
+def test_part_of_a_dashboard_query_belongs_to_it_for_those_who_can_pay(clinic_file, open_site):
+    policy = clinic_policy(clinic_file)
+    declared = "SELECT region, insured, count(*), sum(cost), sum(age) FROM visits GROUP BY 1, 2"
+    policy["datasets"]["clinic"]["dashboards"] = {"costs": {"epsilon": 1, "queries": [declared]}}
+    site, sql = (
+        open_site(policy),
+        "SELECT insured, region, sum(age), count(*) FROM visits GROUP BY 1, 2",
+    )
+    assert open_site(policy, "other").ask(sql, user="ben").charge.epsilon == 0.1
+    part, whole = site.ask(sql), site.ask(declared)
+    assert part.charge.epsilon == 1 and whole.charge is None
+    assert set(map(tuple, part.rows)) == {(i, r, age, n) for r, i, n, _, age in whole.rows}
 
 
 def test_a_policy_can_choose_less_precision_over_refusal(clinic_file, open_site):

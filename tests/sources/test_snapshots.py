@@ -1,10 +1,16 @@
 import gc
 import stat
+import subprocess
+import sys
 from datetime import timedelta
+from pathlib import Path
+from subprocess import PIPE
 
 import psycopg
 import pytest
 
+from epsiledger.analytics_backends.sources.private_folders import PrivateFolder
+from epsiledger.errors import BudgetSpent
 from tests.support.cases import cases_in, check
 from tests.support.gateways import clinic_policy, policy_for
 
@@ -30,7 +36,12 @@ def live(postgres, open_site):
         url,
         "CREATE TABLE t (p INT, x TEXT); INSERT INTO t VALUES (1, ''), (2, NULL), (3, E'a,\"b\\n')",
     )
-    policy = policy_for(url, {"t": {"person": "p", "columns": {"x": {"type": "text"}}}})
+    policy = policy_for(
+        url,
+        {"t": {"person": "p", "columns": {"x": {"type": "text"}}}},
+        budget=1e18,
+        composition="basic",
+    )
     policy["datasets"]["data"]["snapshot"] = True
     return url, open_site(policy)
 
@@ -57,3 +68,26 @@ def test_a_snapshot_is_exact_private_and_lasts_one_epoch(live):
     folder = snapshot_of(site).folder
     site.close()
     assert not folder.exists()
+
+
+def test_a_snapshot_is_taken_only_after_a_charge_and_dates_its_answers(live):
+    url, site = live
+    with pytest.raises(BudgetSpent):
+        site.ask("SELECT count(*) FROM t", epsilon=1e300)
+    execute(url, "INSERT INTO t VALUES (4, 'new')")
+    first = site.ask("SELECT count(*) FROM t")
+    site.clock.now += timedelta(minutes=9)
+    assert first.rows == [[4]] and site.ask("SELECT count(x) FROM t").as_of == first.as_of
+
+
+def test_the_folder_of_a_killed_gateway_is_deleted_and_a_living_one_is_not():
+    script = f"""from {PrivateFolder.__module__} import *
+print((kept := PrivateFolder()).path, flush=True); input()"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=PIPE, stdout=PIPE, text=True
+    ) as other:
+        theirs = Path(other.stdout.readline().strip())
+        assert PrivateFolder().path != theirs and theirs.exists()
+        other.kill()
+    PrivateFolder()
+    assert not theirs.exists()

@@ -1,6 +1,8 @@
 """`epsiledger serve`."""
 
 import logging
+import signal
+import sys
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +45,8 @@ def run_gateway(path: Path, state: Path | None, url: str | None, listening: List
     policy = load_policy(path)
     for warning in policy.warnings():
         log.warning(warning)
+    # Python's own handling of it would skip deleting the folders that hold private rows.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     host, pg_port = listening.host, listening.pg_port
     tls = tls_context(*listening.certificate_and_key) if listening.certificate_and_key else None
     with (  # the ports come first, so that a taken one changes no policy

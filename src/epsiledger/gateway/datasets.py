@@ -39,6 +39,10 @@ class Edition:
         self.setting, self.catalog = setting, setting.catalog
         self._plans: Recent[tuple[datetime, Plan]] = Recent(_PLANS_KEPT)
 
+    def as_of(self, now: datetime) -> datetime:
+        """The time of the rows that are about to be read. This is what takes a snapshot."""
+        return self.source.take(now) if isinstance(self.source, Snapshot) else now
+
     def plan(self, sql: str, now: datetime, beside: tuple[str, ...] = ()) -> Plan:
         made_at, plan = self._plans.get((sql, beside)) or (now, None)
         if plan is None or (plan.valid_until and not made_at <= now < plan.valid_until):
@@ -49,10 +53,10 @@ class Edition:
 
     def dashboard_of(self, plan: Plan, now: datetime) -> str | None:
         """The first dashboard that makes every release of the plan."""
-        wanted = {release.identity for release in plan.releases}
         for name, dashboard in self.dataset.dashboards.items():
             whole = self.plan("SELECT 1", now, dashboard.queries)
-            if wanted and wanted <= {release.identity for release in whole.releases}:
+            covered = (any(each.covers(own) for each in whole.releases) for own in plan.releases)
+            if plan.releases and all(covered):
                 return name
         return None
 

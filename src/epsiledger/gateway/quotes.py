@@ -1,6 +1,6 @@
 """The free steps of the release path: parse, plan, look for stored pieces, and price."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
@@ -16,11 +16,16 @@ from epsiledger.gateway.messages import AnswerColumn, QueryRequest
 from epsiledger.ledger.chain import digest
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.pieces import list_pieces, piece_content
+from epsiledger.mechanisms.composition import Budget
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Mechanism, Noise
 from epsiledger.mechanisms.pricing import choose_price
 
 _NEARLY_ALL = 0.9999
+
+
+class TooDear(Exception):
+    """What is due is more than the quote allows."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +35,14 @@ class Quote:
     dataset: str
     edition: Edition
     plan: Plan
+    budget: Budget  # of the population
     price: Price  # of the whole answer, if nothing were stored
     request: QueryRequest
     tolerance: float
     notes: tuple[str, ...] = ()
     only_from: Collection[str] | None = None  # the entries whose pieces may be used, if not all
+    alone: "Quote | None" = None  # the query by itself, if this is for its whole dashboard
+    allows: Callable[[Price], bool] = lambda _: True  # of what is due
 
     @property
     def columns(self) -> list[AnswerColumn]:
@@ -93,30 +101,42 @@ def _piece(ledger: Ledger, piece_id: str) -> Piece:
 
 def quote(gateway: Gateway, caller: Caller, dataset: str, request: QueryRequest) -> Quote:
     edition, now = gateway.edition(caller, dataset), gateway.ledger.now()
-    plan, defaults = edition.plan(request.sql, now), edition.dataset.query
-    epsilon, notes = request.epsilon or defaults.epsilon, []
-    asks_for_no_more = not (request.epsilon or request.error or request.fresh)
-    if asks_for_no_more and (name := edition.dashboard_of(plan, now)):
-        dashboard = edition.dataset.dashboards[name]
-        plan, epsilon = edition.plan(request.sql, now, dashboard.queries), dashboard.epsilon
-        notes.append(f"This is part of the dashboard {name}, which is released as one.")
+    plan, epsilon = edition.plan(request.sql, now), request.epsilon or edition.dataset.query.epsilon
+    priced = partial(_priced, caller, dataset, edition, request)
+    alone = priced(plan, epsilon)
+    asks_for_more = request.epsilon or request.error or request.fresh
+    if asks_for_more or not (name := edition.dashboard_of(plan, now)):
+        return alone
+    dashboard = edition.dataset.dashboards[name]
+    whole = priced(edition.plan(request.sql, now, dashboard.queries), dashboard.epsilon)
+    note = f"This is part of the dashboard {name}, which is released as one."
+    return replace(whole, notes=(note, *whole.notes), alone=alone)
+
+
+def _priced(
+    caller: Caller,
+    dataset: str,
+    edition: Edition,
+    request: QueryRequest,
+    plan: Plan,
+    epsilon: float,
+) -> Quote:
+    notes, budget = [], caller.stored.policy.population_budget(dataset)
     if plan.periods and plan.releases:
         notes.append(
             f"The promise here covers one {edition.setting.period} of a person's rows, and is "
             f"weaker for their whole history. This reads the {edition.setting.period}s of "
-            f"{plan.periods[0]} to {plan.periods[1]}."
+            f"{plan.periods[0]} to {plan.periods[1]}, and no row without a time."
         )
     price = caller.default_price(dataset)
     if plan.releases:
         price = choose_price(
-            caller.stored.policy.population_budget(dataset),
+            budget,
             epsilon,
             request.delta,
             None if request.mechanism == "auto" else Mechanism(request.mechanism),
             selects_keys=plan.selects_keys,
             laplace_penalty=laplace_penalty(plan),
         )
-    only_from = () if request.fresh else None
-    return Quote(
-        dataset, edition, plan, price, request, defaults.tolerance, tuple(notes), only_from
-    )
+    tolerance, only_from = edition.dataset.query.tolerance, () if request.fresh else None
+    return Quote(dataset, edition, plan, budget, price, request, tolerance, tuple(notes), only_from)

@@ -3,7 +3,7 @@
 parse → plan → reuse? → price → charge → read → add noise → record → finish → answer
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC
 
 from epsiledger.analytics_backends.finishing import finish
@@ -14,8 +14,8 @@ from epsiledger.gateway.budgets import tightest
 from epsiledger.gateway.callers import Caller
 from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.messages import Answer, Charge, QueryRequest
-from epsiledger.gateway.precision import Step, at_the_precision_asked
-from epsiledger.gateway.quotes import Quote, quote
+from epsiledger.gateway.precision import Step, at_the_precision_asked, is_within
+from epsiledger.gateway.quotes import Quote, TooDear, quote
 from epsiledger.ledger import tables
 from epsiledger.ledger.answers import (
     Attempt,
@@ -70,14 +70,19 @@ class _Request:
         earlier = earlier_attempt(ledger, key) if key else Attempt()
         if earlier.entry:
             _check_same_purchase(earlier.entry, quoted)
-        basket, entry = quoted.basket(ledger, earlier.stages), earlier.entry
-        if basket.purchases and quoted.only_from is None and not entry:
-            # Whoever is buying the same gets to finish, and the shelf is then looked at again.
-            with self.gateway.flights.turn(quoted.plan.digest) as unbought_at:
-                basket = quoted.basket(ledger)
-                entry = self._buy(quoted, basket, key, unbought_at)
-        else:
-            entry = self._buy(quoted, basket, key) or entry
+        basket = quoted.basket(ledger, earlier.stages)
+        if not basket.purchases:
+            step = self._finish(quoted, basket, earlier.entry)
+            is_final = earlier.entry or not (quoted.tolerance and basket.is_less_than_wished)
+            if is_final or is_within(step.answer, quoted.tolerance):
+                return step
+            return self._release(replace(quoted, tolerance=0), key)
+        if earlier.entry or quoted.only_from is not None:
+            return self._finish(quoted, basket, self._buy(quoted, basket, key))
+        # Whoever is buying the same gets to finish, and the shelf is then looked at again.
+        with self.gateway.flights.turn(quoted.plan.digest) as unbought_at:
+            basket = quoted.basket(ledger)
+            entry = self._buy(quoted, basket, key, unbought_at)
         return self._finish(quoted, basket, entry)
 
     def _buy(
@@ -87,13 +92,16 @@ class _Request:
         price = quoted.due(basket)
         if price is None:
             return None
+        if not quoted.allows(price):
+            raise TooDear
         what = quoted.dataset, quoted.request.sql, plan.digest
         order = Order(caller.stored, caller.name, *what, price, key, plan.periods, unbought_at)
         with quoted.edition.source.session() as source:
             rehearse(plan, source)  # a source that cannot be reached costs nothing
             entry = charge(ledger, order)  # durable from here on, and never refunded
             _check_same_purchase(entry, quoted, price)
-            for stage in read_and_noise(basket, source, quoted.noise_of(entry.price), ledger.now()):
+            as_of = quoted.edition.as_of(ledger.now())
+            for stage in read_and_noise(basket, source, quoted.noise_of(entry.price), as_of):
                 if not record_stage(ledger, *_rows_of(stage, entry, quoted, has_key=bool(key))):
                     raise Outdated  # a retry got there first, and this draw is never seen
         return entry

@@ -73,5 +73,8 @@ def record_stage(ledger: Ledger, stage: Stage, pieces: Sequence[StoredPiece] = (
             if pieces:
                 session.connection().execute(_ADD_PIECE, list(map(dict, pieces)))
     except IntegrityError:
-        return False
+        with ledger.reading() as session:
+            if session.get(Stage, {"entry_id": stage.entry_id, "number": stage.number}):
+                return False
+        raise
     return True

@@ -6,7 +6,7 @@ class by the least of 1 and bound / limit leaves everyone's norm at most the bou
 nobody else, so adding or removing one person moves the totals by at most the bound.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -88,20 +88,20 @@ def added_up(
     parts: Estimate,
     targets: NDArray[np.intp],
     counted: NDArray[np.bool_],
-    doubtful: NDArray[np.bool_],
+    doubtful: Callable[[Floats], Floats],
     cells: int,
 ) -> Estimate:
     """Add each counted part to its target cell. Noise adds in squares, and allowances for clipping
-    add outright. Any share of a doubtful part could belong to its target."""
+    add outright. `doubtful` totals, for each cell, the parts of which any share could be its."""
 
-    def total(amounts: Floats, chosen: NDArray[np.bool_]) -> Floats:
-        return np.bincount(targets[chosen], amounts[chosen], cells).astype(np.float64)
+    def total(amounts: Floats) -> Floats:
+        return np.bincount(targets[counted], amounts[counted], cells).astype(np.float64)
 
-    values = total(parts.values, counted)
-    margins = np.sqrt(total(parts.margins**2, counted | doubtful))
-    margins += total(np.abs(parts.values), doubtful)
-    below = total(parts.values - parts.margins - parts.low, counted)
-    above = total(parts.high - parts.margins - parts.values, counted)
+    values = total(parts.values)
+    margins = np.sqrt(total(parts.margins**2) + doubtful(parts.margins**2))
+    margins += doubtful(np.abs(parts.values))
+    below = total(parts.values - parts.margins - parts.low)
+    above = total(parts.high - parts.margins - parts.values)
     return Estimate(values, values - margins - below, values + margins + above, margins)
 
 

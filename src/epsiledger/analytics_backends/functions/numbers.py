@@ -92,6 +92,8 @@ def rounded(function: str, expr: Expr, digits: Expr | None = None) -> Expr:
         return round_to_whole(expr) if function == "round" else whole("trunc", expr)
     places = constant(expect(digits, Type.INTEGER, function), f"The digits of {function}")
     expr = cast(number(expr, function), Type.NUMERIC)
+    if expr.scale == 0 and places > 0:  # as text it would have decimals
+        return as_numeric(expr, min(places, MOST_DECIMALS))
     if places > MOST_DECIMALS or (expr.scale is not None and places >= expr.scale):
         return expr
     places = max(places, -22)

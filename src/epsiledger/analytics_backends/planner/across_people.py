@@ -59,11 +59,11 @@ def label_release(aggregate: Aggregate, below: Personal, planning: Planning) -> 
     relation: Relation
     if measures.noisy or keys.private:
         tied = tuple(map(tuple, measures.tied))
-        shape = Shape(aggregate.input, planning.coarsest_grain, planning.now)
+        shape = Shape(aggregate.input, planning.coarsest_grain, planning.now, planning.times)
         release = Release(
             below.relation, below.person, below.rows, keys, measures.noisy, tied, shape, below.facts
         )
-        relation = Released(_number(release, planning), release.columns)
+        relation = _released(release, planning)
         planning.notes += [
             f"Every value of {_labels(each.keys)} that the policy allows has a row, with people "
             "or without. NULL and unlisted values share the row whose key is NULL."
@@ -120,16 +120,19 @@ def _refuse_unsafe_keys(aggregate: Aggregate) -> None:
         )
 
 
-def _number(release: Release, planning: Planning) -> int:
-    """Its place among the stages. One that the query names twice is made once."""
-    planning.releases.setdefault(release.identity, release)
+def _released(release: Release, planning: Planning) -> Released:
+    """One that an earlier stage covers is not made again."""
+    for number, earlier in enumerate(planning.releases):
+        if earlier.covers(release):
+            return Released(number, release.columns_within(earlier))
+    planning.releases.append(release)
     if len(planning.releases) > limits.RELEASES or len(release.noisy) > limits.MEASURES:
         raise TooLarge(
             f"The query has over {limits.RELEASES} aggregations across people, or over "
             f"{limits.MEASURES} counts and sums in one.",
             "Split it.",
         )
-    return list(planning.releases).index(release.identity)
+    return Released(len(planning.releases) - 1, release.columns_within(release))
 
 
 def _policy_bounds(aggregate: Aggregate, facts: Facts, planning: Planning) -> dict[Column, Expr]:

@@ -62,7 +62,8 @@ class Planning:
     catalog: Catalog
     coarsest_grain: str
     now: datetime
-    releases: dict[str, Release] = field(default_factory=dict)  # by identity, in stage order
+    releases: list[Release] = field(default_factory=list)  # in stage order
+    times: list[datetime] = field(default_factory=list)  # that the query compares rows with
     notes: list[str] = field(default_factory=list)
     probes: list[Relation] = field(default_factory=list)
     steps_a_person: int = 0

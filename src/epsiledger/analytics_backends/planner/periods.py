@@ -3,14 +3,24 @@
 They follow from the filters on each table's time, and are then enforced by another.
 """
 
+from bisect import bisect_left
 from datetime import UTC, date, datetime, time
 
 from epsiledger.analytics_backends import limits
-from epsiledger.analytics_backends.algebra.expressions import TRUE, Expr, Literal, Type
+from epsiledger.analytics_backends.algebra.domains import Domain
+from epsiledger.analytics_backends.algebra.expressions import (
+    TRUE,
+    Column,
+    Expr,
+    Literal,
+    Type,
+    columns_in,
+)
 from epsiledger.analytics_backends.algebra.relations import Filter, Relation, Scan
 from epsiledger.analytics_backends.functions.casts import cast
 from epsiledger.analytics_backends.functions.primitives import all_of, boolean
 from epsiledger.analytics_backends.inference.facts import Facts
+from epsiledger.analytics_backends.inference.narrowing import implied_by
 from epsiledger.errors import TooLarge
 from epsiledger.policy.periods import Period, next_period_start, period_start, period_starts
 
@@ -39,10 +49,7 @@ class Periods:
     def _confinement(self, scan: Scan, condition: Expr) -> Expr:
         read = scan.table.column(scan.table.policy.time or "")
         column = next(column for column, each in scan.reads.items() if each is read)
-        asked = Facts({column: read.domain}).given(condition).domain(column)
-        low, high = map(_in_utc, (asked.low or read.domain.low, asked.high or read.domain.low))
-        first = period_start(self._period, min(low, _in_utc(self._now)))
-        last = period_start(self._period, min(high, _in_utc(self._now)))
+        first, last = self._read_by(condition, column, read.domain)
         ends = [first.date(), last.date(), *(self.read or ())]
         self.read = min(ends), max(ends)
         if len(period_starts(self._period, *self.read)) > limits.PERIODS:
@@ -55,6 +62,37 @@ class Periods:
             for moment in (first, next_period_start(self._period, last))
         )
         return all_of([boolean("le", start, column), boolean("lt", column, end)])
+
+    def _read_by(
+        self, condition: Expr, column: Column, bounds: Domain
+    ) -> tuple[datetime, datetime]:
+        """The first and last periods in which a row could pass. If there are none, any one."""
+        high = min(_in_utc(bounds.high), _in_utc(self._now))
+        low = min(_in_utc(bounds.low), high)
+        days = range(low.toordinal(), high.toordinal() + 1)
+        limited = {e: d for e, d in implied_by(condition).items() if columns_in(e) == {column}}
+
+        def could_pass(first: int, last: int) -> bool:
+            start, end = date.fromordinal(first), date.fromordinal(last)
+            if column.type is not Type.DATE:
+                start, end = datetime.combine(start, time.min), datetime.combine(end, time.max)
+            facts = Facts({column: Domain(start, end, nullable=False)})
+            return all(_overlap(facts.domain(expr), passing) for expr, passing in limited.items())
+
+        first = bisect_left(days[:-1], True, key=lambda day: could_pass(days[0], day))
+        last = bisect_left(days[1:], True, first, key=lambda day: not could_pass(day, days[-1]))
+        start, end = (_in_utc(date.fromordinal(days[at])) for at in (first, last))
+        return period_start(self._period, start), period_start(self._period, end)
+
+
+def _overlap(first: Domain, second: Domain) -> bool:
+    if first.nullable and second.nullable:
+        return True
+    for one, other in ((first, second), (second, first)):
+        if one.values is not None:
+            return any(map(other.admits, one.values))
+    pairs = (first.low, second.high), (second.low, first.high)
+    return not any(None not in pair and pair[0] > pair[1] for pair in pairs)
 
 
 def _in_utc(moment: date) -> datetime:

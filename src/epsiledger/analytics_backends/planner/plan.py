@@ -33,7 +33,12 @@ from epsiledger.analytics_backends.planner.periods import Periods
 from epsiledger.analytics_backends.planner.probes import probes_in
 from epsiledger.analytics_backends.planner.shared_rows import label_limit
 from epsiledger.analytics_backends.planner.simplify import simplified
-from epsiledger.analytics_backends.releases.moving_times import GRAINS, floor_to, grain_for
+from epsiledger.analytics_backends.releases.moving_times import (
+    GRAINS,
+    compared_times,
+    floor_to,
+    grain_for,
+)
 from epsiledger.analytics_backends.releases.release import Release
 from epsiledger.analytics_backends.releases.shapes import digest
 from epsiledger.errors import QueryRefused
@@ -137,7 +142,7 @@ def _plan(syntax: Node, planning: Planning, periods: Periods | None) -> Plan:
     relation = simplified(query.relation)
     relation = periods.confined(relation) if periods else relation
     relation = with_public_keys_outside(pruned(relation, shown))
-    planning.probes = probes_in(relation)
+    planning.probes, planning.times = probes_in(relation), compared_times(relation)
     result = label(_unlimited(relation), planning)
     if not isinstance(result, Shared):
         raise _shows_rows(query.columns)
@@ -152,7 +157,7 @@ def _plan(syntax: Node, planning: Planning, periods: Periods | None) -> Plan:
         if isinstance(scan, Scan) and scan.table.policy.leaves_rows_out
     )
     return Plan(
-        tuple(planning.releases.values()),
+        tuple(planning.releases),
         replace(query, relation=finish),
         spans,
         tuple(dict.fromkeys([*planning.notes, *left_out])),

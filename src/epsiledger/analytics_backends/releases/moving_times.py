@@ -1,6 +1,6 @@
 """Times that move with the clock, and the public grains that they are rounded down to."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 
@@ -27,25 +27,29 @@ def grain_for(span: timedelta | None, coarsest: str) -> str | None:
     return next(fitting, None)
 
 
-def moving_range(relation: Relation, coarsest: str, now: datetime) -> tuple[list[datetime], str]:
+def moving_range(
+    relation: Relation, coarsest: str, now: datetime, in_query: Sequence[datetime]
+) -> tuple[list[datetime], str]:
     """The times read off a clock that the rows are compared with, and their grain.
 
     Such a range is read exactly, but known by its ends rounded down, so that a dashboard which
-    asks again a few seconds later gets the same answer for free.
+    asks again a few seconds later gets the same answer for free. The grain keeps apart all the
+    times `in_query`.
     """
-    compared = sorted(set(_compared_times(relation)))
+    compared = compared_times(relation)
     moving = [moment for moment in compared if _is_off_a_clock(moment)]
     ends = compared if len(compared) > 1 else [*compared, now]
-    shortest = min((abs(later - earlier) for earlier, later in pairwise(ends)), default=None)
+    pairs = (*pairwise(ends), *pairwise(in_query))
+    shortest = min((abs(later - earlier) for earlier, later in pairs), default=None)
     grain = grain_for(shortest, coarsest if len(compared) > 1 else "hour")
     return (moving, grain) if grain else ([], "")
 
 
-def _compared_times(relation: Relation) -> Iterator[datetime]:
+def compared_times(relation: Relation) -> list[datetime]:
     parts = (part for each in relation.walk() for expr in each.expressions for part in walk(expr))
-    for side in (side for part in parts for side in args_of(part, "lt", "le")):
-        if isinstance(side, Literal) and isinstance(side.value, datetime):
-            yield side.value
+    sides = (side for part in parts for side in args_of(part, "lt", "le"))
+    values = (side.value for side in sides if isinstance(side, Literal))
+    return sorted({value for value in values if isinstance(value, datetime)})
 
 
 def _is_off_a_clock(moment: datetime) -> bool:

@@ -104,18 +104,15 @@ class Noiser:
         # What the bounds did not need goes to the values.
         spared = noise.total(each for _, each in learned) / len(names) ** (1 / noise.mechanism.norm)
         noise = replace(noise, strength=noise.total([noise.strength, spared]) * _ROUNDED_DOWN)
-        before = [part.earlier.measured[name] for name in names] if part.earlier else []
-        bounds = [each.bound for each in before]
-        if not part.keeps_bounds:
+        if part.earlier and part.keeps_bounds:
+            bounds = [part.earlier.measured[name].bound for name in names]
+        else:
             pairs = zip(part.measures, histograms, strict=True)
             bounds = [self._bound(*pair, part, class_sums, noise) for pair in pairs]
         estimates = self._estimates(part.measures, class_sums, bounds, noise)
-
-        strength, values = noise.strength, [bound.value for bound in bounds]
-        is_alike = values == [each.bound.value for each in before]
-        if part.earlier and is_alike and part.earlier.cells == self._cells:
-            estimates = list(map(pooled, estimates, (each.estimate for each in before)))
-        if part.earlier:  # where it was not pooled, a better bound or more keys make up for it
+        strength = noise.strength
+        if part.earlier:
+            estimates = self._pooled(estimates, bounds, part.earlier, names)
             strength = math.hypot(strength, part.earlier.about.strength)
         measured = {
             name: Measured(
@@ -129,6 +126,17 @@ class Noiser:
             )
         }
         return self._piece(measured, strength)
+
+    def _pooled(
+        self, estimates: list[Estimate], bounds: list[Bound], earlier: Piece, names: list[str]
+    ) -> list[Estimate]:
+        """Bounds and keys are chosen anew only where the earlier draw had over twice the noise.
+        Leaving it out then adds at most 16%, which the better bounds and keys make up for."""
+        aligned = earlier.in_order(self._cells)
+        before = [aligned.measured[name] for name in names] if aligned else []
+        if [each.bound.value for each in before] != [bound.value for bound in bounds]:
+            return estimates
+        return list(map(pooled, estimates, (each.estimate for each in before)))
 
     def _histogram(self, measure: Measure, part: Part) -> tuple[Histogram | None, float]:
         """With the strength that it was allowed and did not use."""

@@ -53,6 +53,22 @@ class Piece(_Stored):
     notes: tuple[str, ...]
     as_of: datetime
 
+    def in_order(self, cells: list[Row]) -> "Piece | None":
+        """Laid out as `cells`, if it has just those."""
+        if self.cells == cells:
+            return self
+        places = {cell: at for at, cell in enumerate(self.cells)}
+        if places.keys() != set(cells):
+            return None
+        order = [places[cell] for cell in cells]
+        measured = {
+            name: each.model_copy(
+                update={"columns": tuple([c[at] for at in order] for c in each.columns)}
+            )
+            for name, each in self.measured.items()
+        }
+        return self.model_copy(update={"cells": cells, "measured": measured})
+
 
 def as_columns(estimate: Estimate) -> Any:
     return tuple(column.tolist() for column in vars(estimate).values())

@@ -1,5 +1,6 @@
 """A release: rows that each belong to one person, their keys, and the measures across people."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -44,6 +45,10 @@ class Release:
         return tuple(map(self.shape.name, self.keys.columns))
 
     @cached_property
+    def private_names(self) -> frozenset[str]:
+        return frozenset(self.key_names[: len(self.keys.private)])
+
+    @cached_property
     def _measure_names(self) -> dict[Measure, str]:
         return {
             each: digest(self.shape.name(each.value), replace(each, value=TRUE, label=""))
@@ -64,6 +69,28 @@ class Release:
         tied = [[self.name(measure) for measure in group] for group in self.tied]
         return digest(self.outline, self.key_names, list(self._measure_names.values()), tied)
 
+    def covers(self, other: "Release") -> bool:
+        """Whether its noisy table holds all of the other's."""
+        groups = [set(map(self.name, group)) for group in self.tied]
+        return (
+            (self.outline, self.private_names) == (other.outline, other.private_names)
+            and Counter(map(other.name, other.measures)) <= Counter(map(self.name, self.measures))
+            and all(any(set(map(other.name, tied)) <= own for own in groups) for tied in other.tied)
+        )
+
+    def columns_within(self, covering: "Release") -> tuple[Column, ...]:
+        """Its own columns, laid out as the noisy table of a release that covers it."""
+        own = self._named_columns()
+        laid_out = []
+        for name, theirs in covering._named_columns():
+            at = next((at for at, (its, _) in enumerate(own) if its == name), None)
+            laid_out += [Column(c.label, c.type) for c in theirs] if at is None else own.pop(at)[1]
+        return tuple(laid_out)
+
+    def _named_columns(self) -> list[tuple[str, list[Column]]]:
+        keys = [(name, [key]) for name, key in zip(self.key_names, self.keys.columns, strict=True)]
+        return keys + [(self.name(m), list(vars(each).values())) for m, each in self.noisy.items()]
+
     def about(
         self,
         measures: Iterable[str],
@@ -76,7 +103,7 @@ class Release:
         return About(
             conditions=frozenset(self.shape.conditions),
             keys=self.key_names,
-            private_keys=frozenset(map(self.shape.name, self.keys.private)),
+            private_keys=self.private_names,
             stray_keys=frozenset(map(self.shape.name, straying)),
             measures=frozenset(measures),
             mechanism=mechanism,
@@ -94,12 +121,6 @@ class Release:
     @cached_property
     def measures(self) -> list[Measure]:
         return list(self.noisy)
-
-    @property
-    def columns(self) -> tuple[Column, ...]:
-        """Those of its noisy table."""
-        measured = (column for each in self.noisy.values() for column in vars(each).values())
-        return (*self.keys.columns, *measured)
 
     @property
     def cells_a_person(self) -> int:

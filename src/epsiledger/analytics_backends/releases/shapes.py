@@ -6,7 +6,7 @@ reads make no difference. Two shapes with the same base differ only in their con
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -53,8 +53,10 @@ class _Rows:
 
 
 class Shape:
-    def __init__(self, relation: Relation, coarsest_grain: str, now: datetime) -> None:
-        self.moving, self.grain = moving_range(relation, coarsest_grain, now)
+    def __init__(
+        self, relation: Relation, coarsest_grain: str, now: datetime, times: Sequence[datetime]
+    ) -> None:
+        self.moving, self.grain = moving_range(relation, coarsest_grain, now, times)
         self._names: dict[Column, str] = {}
         self._definitions: dict[Column, Expr] = {}
         self._readings: Counter[str] = Counter()

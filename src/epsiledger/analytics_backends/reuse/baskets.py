@@ -14,7 +14,7 @@ from epsiledger.analytics_backends.releases.pieces import Piece
 from epsiledger.analytics_backends.releases.purchases import Purchase
 from epsiledger.analytics_backends.releases.release import Release
 from epsiledger.analytics_backends.releases.shapes import digest
-from epsiledger.analytics_backends.reuse.needs import Need, Needs, Stored, Wish
+from epsiledger.analytics_backends.reuse.needs import ROUNDING, Need, Needs, Stored, Wish
 from epsiledger.mechanisms.noise import Floats, Noise
 
 _LARGEST = 1e99  # that a noisy value is given as, so that it is still a clean double
@@ -66,6 +66,11 @@ class Basket:
     def surplus(self) -> float:
         return min((need.surplus for need in self.needs), default=1.0)
 
+    @property
+    def is_less_than_wished(self) -> bool:
+        mechanisms = {piece.about.mechanism for need in self.needs for piece in need.found}
+        return self.surplus < ROUNDING or bool(mechanisms - {self.wish.noise.mechanism})
+
     def family(self, release: Release) -> str:
         """A later stage means what it does only with the very pieces that it was read with."""
         used = [sorted(piece.id for piece in self.needs[at].found) for at in release.stages]
@@ -108,12 +113,14 @@ def fill_basket(plan: Plan, wish: Wish, shelf: Shelf, settled: Sequence[Settled]
 
 
 def _table(release: Release, pieces: Sequence[Piece]) -> list[Row]:
+    cells = pieces[0].cells
+    aligned = [each for piece in pieces if (each := piece.in_order(cells))]
     columns = [
         _clean(np.array(column) * measure.unit)
         for measure in release.measures
-        for column in release.measured(measure, pieces).columns
+        for column in release.measured(measure, aligned).columns
     ]
-    return [(*cell, *values) for cell, *values in zip(pieces[0].cells, *columns, strict=True)]
+    return [(*cell, *values) for cell, *values in zip(cells, *columns, strict=True)]
 
 
 def _clean(values: Floats) -> list[float | None]:

@@ -20,8 +20,8 @@ from epsiledger.mechanisms.noise import Mechanism, Noise
 
 # Keys and bounds that were learned with at most this many times more noise are kept.
 _STILL_GOOD = 2
-_ROUNDING = 1 - 1e-6
-_MOST_DERIVATIONS = 6
+ROUNDING = 1 - 1e-6
+_MOST_TRIED = 6  # of the stored pieces that might serve
 
 Stored = tuple[About, Callable[[], Piece]]
 
@@ -66,7 +66,15 @@ class Needs:
         return self._wish.noise.share(weight / self._release.weight).strength
 
     def work_out(self) -> Need:
-        donor = self._key_donor()
+        first = None
+        for donor in self._key_donors():
+            need = self._with_keys_of(donor)
+            if not need.purchase:
+                return need
+            first = first or need
+        return first or self._with_keys_of(None)
+
+    def _with_keys_of(self, donor: Piece | None) -> Need:
         cells = donor.cells if donor else self._listed_cells()
         served = {tied: self._serving(tied, cells) for tied in self._release.tied}
         found = [piece for piece in served.values() if piece]
@@ -76,7 +84,7 @@ class Needs:
             return Need(found, None, min(p.about.strength for p in found) / self._strength(1))
         if cells is None or self._release.shape.moving:  # there is nothing to line up with
             served, found, donor = dict.fromkeys(served), [], None
-        parts = tuple(self._part(tied) for tied, piece in served.items() if not piece)
+        parts = tuple(self._part(tied, cells) for tied, piece in served.items() if not piece)
         return Need(found, self._purchase(parts, donor), 1.0)
 
     def _purchase(self, parts: tuple[Part, ...], donor: Piece | None) -> Purchase:
@@ -100,26 +108,31 @@ class Needs:
         has_paid = about.epsilon >= self._wish.epsilon
         return has_paid or about.key_strength * _STILL_GOOD >= self._strength(KEYS_WEIGHT)
 
-    def _key_donor(self) -> Piece | None:
-        """The piece whose keys the answer keeps, where the plan alone does not fix them."""
-        if not (self._release.keys.private or self._release.shape.moving):
-            return None
+    def _key_donors(self) -> Iterator[Piece]:
+        """Pieces whose keys the answer can keep, where the plan alone does not fix them: the one
+        with the best keys, and then any that may have the measures too."""
+        release = self._release
+        if not (release.keys.private or release.shape.moving):
+            return
         good = [each for each in self._exact if self._has_good_keys(each[0])]
-        best = max(good, key=lambda each: each[0].key_strength, default=None)
-        return best and as_it_is(best[1](), self._release)
+        good.sort(key=lambda each: -each[0].key_strength)
+        names = set(map(release.name, release.measures))
+        others = [each for each in good[1:] if names & each[0].measures]
+        yield from (as_it_is(load(), release) for _, load in good[:1] + others[:_MOST_TRIED])
 
     def _listed_cells(self) -> list[Row] | None:
+        """The release's cells, if the plan fixes them and there are pieces to compare them with."""
         keys = self._release.keys
-        if keys.private or (not self._stored and self._release.stages):
+        if keys.private or not self._stored:
             return None
         rows = (storable(dimension.rows(self._earlier)) for dimension in keys.public)
-        return [tuple(chain(*parts)) for parts in product(*rows)] if self._stored else []
+        return [tuple(chain(*parts)) for parts in product(*rows)]
 
     def _views(self, names: set[str], cells: list[Row] | None) -> Iterator[Piece]:
         for about, load in self._exact:
             if names <= about.measures and self._has_good_keys(about):
-                piece = _in_order(as_it_is(load(), self._release), cells)
-                yield from [piece] if piece else []
+                piece = as_it_is(load(), self._release)
+                yield from filter(None, [piece if cells is None else piece.in_order(cells)])
         others = (
             (Derivation(about, self._release), load)
             for about, load in sorted(self._stored, key=lambda each: len(each[0].keys))
@@ -127,7 +140,7 @@ class Needs:
             if self._has_good_keys(about)
         )
         possible = (each for each in others if each[0].is_possible)
-        for derivation, load in islice(possible, _MOST_DERIVATIONS):
+        for derivation, load in islice(possible, _MOST_TRIED):
             view = derivation.view(load(), cells)
             yield from [view] if view and names <= view.about.measures else []
 
@@ -137,7 +150,7 @@ class Needs:
             about = view.about
             if (
                 about.mechanism is self._mechanism
-                and about.strength >= self._strength(1) * _ROUNDING
+                and about.strength >= self._strength(1) * ROUNDING
             ):
                 return view
             if not self._wish.insists or about.epsilon >= self._wish.epsilon:
@@ -145,20 +158,23 @@ class Needs:
         width, best = min(tolerable, key=lambda each: each[0], default=(math.inf, None))
         return best if width <= self._wish.tolerance else None
 
-    def _part(self, tied: tuple[Measure, ...]) -> Part:
-        """An earlier draw counts towards the precision, so only the difference is bought."""
+    def _to_top_up(self, tied: tuple[Measure, ...], cells: list[Row] | None) -> Piece | None:
+        """An earlier draw that the new one can be pooled with, or that is too weak to matter."""
         release, wished = self._release, self._strength(1)
         names = set(map(release.name, tied))
-        earlier = next(
-            (
-                as_it_is(load(), release)
-                for about, load in self._exact
-                if about.measures == names and about.mechanism is self._mechanism
-                if about.strength < wished and tied[0].kind in (Kind.SUM, Kind.PEOPLE)
-                if not release.shape.moving
-            ),
-            None,
-        )
+        if release.shape.moving or tied[0].kind not in (Kind.SUM, Kind.PEOPLE):
+            return None
+        for about, load in self._exact:
+            is_alike = about.measures == names and about.mechanism is self._mechanism
+            if is_alike and about.strength < wished * ROUNDING:
+                piece = as_it_is(load(), release)
+                if about.strength * _STILL_GOOD < wished or (cells and piece.in_order(cells)):
+                    return piece
+        return None
+
+    def _part(self, tied: tuple[Measure, ...], cells: list[Row] | None) -> Part:
+        """An earlier draw counts towards the precision, so only the difference is bought."""
+        release, wished, earlier = self._release, self._strength(1), self._to_top_up(tied, cells)
         had = earlier.about.strength if earlier else 0.0
         keeps_bounds = had * _STILL_GOOD >= wished > 0
         histograms = {m: known for m in tied if (known := self._histogram(m))}
@@ -196,22 +212,6 @@ class Needs:
 def _difference(wished: float, had: float) -> float:
     """The strength of a draw that, pooled with an earlier one, has the wished variance."""
     return wished * math.sqrt(1 - (had / wished) ** 2) if had else wished
-
-
-def _in_order(piece: Piece, cells: list[Row] | None) -> Piece | None:
-    if cells is None or piece.cells == cells:
-        return piece
-    places = {cell: at for at, cell in enumerate(piece.cells)}
-    if places.keys() != set(cells):
-        return None
-    order = [places[cell] for cell in cells]
-    measured = {
-        name: each.model_copy(
-            update={"columns": tuple([c[at] for at in order] for c in each.columns)}
-        )
-        for name, each in piece.measured.items()
-    }
-    return piece.model_copy(update={"cells": cells, "measured": measured})
 
 
 def _relative_width(piece: Piece, names: set[str]) -> float:

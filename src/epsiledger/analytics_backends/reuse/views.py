@@ -11,7 +11,6 @@ from datetime import datetime
 import numpy as np
 
 from epsiledger.analytics_backends import local
-from epsiledger.analytics_backends.algebra.domains import Domain
 from epsiledger.analytics_backends.algebra.expressions import (
     Call,
     Column,
@@ -28,6 +27,11 @@ from epsiledger.analytics_backends.functions.primitives import all_of, call
 from epsiledger.analytics_backends.releases.measures import Kind
 from epsiledger.analytics_backends.releases.pieces import About, Piece, storable
 from epsiledger.analytics_backends.releases.release import Release
+from epsiledger.analytics_backends.reuse.strays import (
+    Strays,
+    is_listed_alone,
+    lets_only_listed_through,
+)
 from epsiledger.mechanisms.sums import Estimate, added_up
 
 _NOTE = "This was worked out for free from cells that were released earlier."
@@ -42,7 +46,8 @@ class _NotDerivable(Exception):
 
 def is_exact(about: About, release: Release) -> bool:
     same_rows = about.conditions == release.shape.conditions.keys()
-    return same_rows and sorted(about.keys) == sorted(release.key_names)
+    same_keys = sorted(about.keys) == sorted(release.key_names)
+    return same_rows and same_keys and about.private_keys == release.private_names
 
 
 def as_it_is(piece: Piece, release: Release) -> Piece:
@@ -65,7 +70,7 @@ class Derivation:
         self._keys: list[Expr] = []
         self.is_possible = (
             about.conditions <= self._shape.conditions.keys()
-            and about.private_keys == set(release.key_names[: len(release.keys.private)])
+            and about.private_keys == release.private_names
             and not self._shape.moving
         )
         extra = (c for name, c in self._shape.conditions.items() if name not in about.conditions)
@@ -115,7 +120,7 @@ class Derivation:
         places = {cell: at for at, cell in enumerate(cells)}
         targets = np.array([places.get(cell, -1) for _, cell in mapped], int)
         passing = np.array([bool(passes) for passes, _ in mapped], bool)
-        doubtful = self._doubtful(piece, [cell for _, cell in mapped]) & (targets >= 0)
+        strays = Strays(self._loose_keys(piece), [cell for _, cell in mapped], cells)
         counts = np.bincount(targets[passing & (targets >= 0)], minlength=len(cells))
         is_listed = np.array([None not in cell for cell in cells], bool)
         if (targets[passing] < 0).any() or (counts[is_listed] == 0).any():
@@ -127,9 +132,9 @@ class Derivation:
                 continue
             before = stored.estimate
             if measure.kind is Kind.SUM:
-                after = added_up(before, targets, passing, doubtful, len(cells))
+                after = added_up(before, targets, passing, strays.reach, len(cells))
                 loss = max(loss, after.margins.max(initial=0) / before.margins.min(initial=np.inf))
-            elif (counts == 1).all() and not (doubtful & ~passing).any():
+            elif (counts == 1).all() and not strays.reach(np.ones(len(targets))).any():
                 order = np.flatnonzero(passing)[np.argsort(targets[passing])]
                 after = Estimate(*(column[order] for column in vars(before).values()))
             else:
@@ -155,31 +160,30 @@ class Derivation:
         found = storable(local.run(relation, list(results), order=[SortKey(number)]))
         return [(row[0], row[1:]) for row in found]
 
-    def _doubtful(self, piece: Piece, mapped: Sequence[Row]) -> np.ndarray:
+    def _loose_keys(self, piece: Piece) -> dict[int, frozenset[int]]:
         """A NULL key also holds unlisted values, which a condition or a new key may treat unlike
-        NULL. Not so where the conditions let only listed values through."""
-        doubtful = np.zeros(len(piece.cells), bool)
-        tested = columns_in(self._condition)
+        NULL. For each such stored cell: the places of the release's keys that could be anything."""
+        loose: dict[int, frozenset[int]] = {}
         for name in self._about.stray_keys & self._columns.keys():
-            values = [cell[self._about.keys.index(name)] for cell in piece.cells]
-            certain = self._release.facts.certain_domain(self._uses[name])
-            if _is_among(certain, set(values) - {None}):
+            place, column = self._about.keys.index(name), self._columns[name]
+            values = [cell[place] for cell in piece.cells]
+            if lets_only_listed_through(self._release.facts, self._uses[name], set(values)):
                 continue
-            is_moved = [None not in cell or self._columns[name] in tested for cell in mapped]
-            doubtful |= np.array([value is None for value in values]) & np.array(is_moved)
-        return doubtful
-
-
-def _is_among(domain: Domain, listed: set[object]) -> bool:
-    """The listed values of a bounded key leave no gaps."""
-    ends = domain.values if domain.values is not None else (domain.low, domain.high)
-    has_no_gaps = domain.values is not None or not isinstance(domain.low, str | float)
-    return has_no_gaps and not domain.nullable and set(storable([tuple(ends)])[0]) <= listed
+            kept = [column] if is_listed_alone(piece.cells, place) else []
+            moved = frozenset(
+                at
+                for at, key in enumerate(self._keys)
+                if column in columns_in(key) and key not in kept
+            )
+            if moved or column in columns_in(self._condition):
+                nulls = (at for at, value in enumerate(values) if value is None)
+                loose |= {at: loose.get(at, moved) | moved for at in nulls}
+        return loose
 
 
 def _grains_that_decide(expr: Call, position: int) -> Sequence[str]:
     """The grains within which the call is the same for every value of this argument."""
-    other = expr.args[position - 1]
+    other = expr.args[0 if position else -1]
     if expr.function == "to_date":
         return _GRAINS[:2]
     if not isinstance(other, Literal) or other is expr.args[position]:

@@ -12,6 +12,7 @@ import duckdb
 
 from epsiledger.analytics_backends.dialects.duckdb import DUCKDB
 from epsiledger.analytics_backends.sources.csv_files import load_csv
+from epsiledger.analytics_backends.sources.private_folders import PrivateFolder
 from epsiledger.analytics_backends.sources.source import (
     Session,
     Source,
@@ -48,9 +49,7 @@ class EmbeddedSource(Source):
         self._path, self._schema, self._dataset = path.resolve(), schema or "main", dataset
         self._is_database = path.is_file() and not _TABLE_FILE.fullmatch(path.name)
         self._files = {} if self._is_database else _table_files(path)
-        self._spill = tempfile.TemporaryDirectory(
-            prefix="epsiledger-"
-        )  # only its owner can read it
+        self._spill = PrivateFolder()
         self._reloading = threading.Lock()
         self._types: dict[str, dict[str, ColumnType]] = {}
         self._stamp = self._stamp_now()
@@ -63,7 +62,7 @@ class EmbeddedSource(Source):
         ]
 
     def _load(self) -> duckdb.DuckDBPyConnection:
-        spill = tempfile.mkdtemp(dir=self._spill.name)
+        spill = tempfile.mkdtemp(dir=self._spill.path)
         database = duckdb.connect(config={"temp_directory": spill})
         try:
             database.execute(SETTINGS)
@@ -133,7 +132,7 @@ class EmbeddedSource(Source):
 
     def close(self) -> None:
         self._database.close()
-        self._spill.cleanup()
+        self._spill.delete()
 
 
 def _quoted(path: Path, is_pattern: bool = False) -> str:

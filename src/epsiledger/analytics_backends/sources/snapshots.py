@@ -4,21 +4,19 @@ It holds private rows, so it lives in a folder that only the gateway's user can 
 deleted when its epoch's last query is done or the gateway stops.
 """
 
-import shutil
-import tempfile
 import threading
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from datetime import datetime
 
 import duckdb
 
 from epsiledger.analytics_backends.algebra.catalog import Catalog, CatalogTable
-from epsiledger.analytics_backends.algebra.relations import Scan
+from epsiledger.analytics_backends.algebra.relations import Limit, Scan
 from epsiledger.analytics_backends.dialects.duckdb import DUCKDB
 from epsiledger.analytics_backends.dialects.writer import Writer
+from epsiledger.analytics_backends.sources.private_folders import PrivateFolder
 from epsiledger.analytics_backends.sources.source import (
     Session,
     Source,
@@ -31,52 +29,70 @@ _MEMORY = "1GB"  # more spills to the snapshot's folder
 
 
 class Snapshot:
-    """It is taken when it is first read."""
+    """Its tables are empty until it is taken, which is only after a charge."""
 
     def __init__(self, source: Source, catalog: Catalog) -> None:
         self._source, self._original = source, catalog
         self.catalog = {name: _as_copied(table) for name, table in catalog.items()}
-        self._database: duckdb.DuckDBPyConnection | None = None
+        self._taken_at: datetime | None = None
         self._taking = threading.Lock()
-        self.folder = Path(tempfile.mkdtemp(prefix="epsiledger-snapshot-"))
-        self.close = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self._folder = PrivateFolder()
+        self.folder, self.close = self._folder.path, self._folder.delete
+        self._database = duckdb.connect(
+            self.folder / "rows.duckdb", config={"memory_limit": _MEMORY}
+        )
+        self._database.execute(SETTINGS)
+        for table in catalog.values():
+            columns = ", ".join(map(" ".join, _types(_whole(table)).items()))
+            self._database.execute(f"CREATE TABLE {DUCKDB.identifier(table.name)} ({columns})")
 
     @contextmanager
     def session(self) -> Iterator[Session]:
-        with self._taking:
-            self._database = self._database or self._take()
+        if not self._taken_at:  # a source that cannot be reached must fail before the charge
+            with self._source.session() as session:
+                for table in self._original.values():
+                    empty = Writer(session.dialect).source(Limit(_whole(table), (), 0))
+                    session.fetch(f"SELECT 1 FROM {empty}")
         with self._database.cursor() as cursor:
             yield duckdb_session(cursor)
 
-    def _take(self) -> duckdb.DuckDBPyConnection:
-        database = duckdb.connect(self.folder / "rows.duckdb", config={"memory_limit": _MEMORY})
-        database.execute(SETTINGS)
-        with self._source.session() as session:
-            for table in self._original.values():
-                try:
-                    self._copy(table, session, database)
-                except (session.errors, duckdb.Error, OSError) as error:
-                    raise unavailable(error) from None
-        database.execute("CHECKPOINT")
-        return database
+    def take(self, now: datetime) -> datetime:
+        """Copy the rows, unless that is done, and say when it was."""
+        with self._taking:
+            if not self._taken_at:
+                with self._source.session() as session, self._database.cursor() as target:
+                    try:
+                        for table in self._original.values():
+                            self._copy(table, session, target)
+                    except (session.errors, duckdb.Error, OSError) as error:
+                        raise unavailable(error) from None
+                self._taken_at = now
+            return self._taken_at
 
     def _copy(
         self, table: CatalogTable, session: Session, target: duckdb.DuckDBPyConnection
     ) -> None:
         """Values are cleaned on the way, and rows are sorted by person."""
-        scan = Scan(table, {column.fresh(): column for column in table.columns.values()})
+        scan = _whole(table)
         dump = self.folder / "rows.csv"
         session.export(Writer(session.dialect).select(scan, scan.columns), dump)
-        types = {f"c{at}": DUCKDB.type_name(c.type) for at, c in enumerate(scan.columns)}
         ids = [f"c{at}" for at, column in enumerate(scan.columns) if column.identifies]
         target.execute(
             f"CREATE OR REPLACE TABLE {DUCKDB.identifier(table.name)} AS "
-            f"FROM read_csv(?, columns = {types}, auto_detect = false, header = false, "
+            f"FROM read_csv(?, columns = {_types(scan)}, auto_detect = false, header = false, "
             "allow_quoted_nulls = false, escape = '\"', max_line_size = 67108864) "
             + (f"ORDER BY {', '.join(ids)}" if ids else ""),
             [str(dump)],
         )
         dump.unlink()
+
+
+def _whole(table: CatalogTable) -> Scan:
+    return Scan(table, {column.fresh(): column for column in table.columns.values()})
+
+
+def _types(scan: Scan) -> dict[str, str]:
+    return {f"c{at}": DUCKDB.type_name(column.type) for at, column in enumerate(scan.columns)}
 
 
 def _as_copied(table: CatalogTable) -> CatalogTable:
