@@ -334,8 +334,8 @@ def test_an_error_out_of_reach_stops_at_the_highest_price_and_says_so(
     for population in policy["populations"].values():
         population["composition"] = mode
     site, at_once = open_site(policy), open_site(policy, "at once")
-    answer = site.ask(sql, error=0.01, epsilon=0.4, mechanism=mechanism)
-    most = at_once.ask(sql, epsilon=0.4, mechanism=mechanism).budget.epsilon_spent
+    answer = site.ask(sql, error=0.01, epsilon=0.3, mechanism=mechanism)
+    most = at_once.ask(sql, epsilon=0.3, mechanism=mechanism).budget.epsilon_spent
     assert most / 3 < answer.budget.epsilon_spent <= most and "was not reached" in str(answer.notes)
     if mode == "basic":
         assert answer.charge.epsilon == pytest.approx(answer.budget.epsilon_spent)

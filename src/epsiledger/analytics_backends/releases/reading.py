@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
+from operator import call
 
 from epsiledger.analytics_backends import limits, local
 from epsiledger.analytics_backends.algebra.relations import Relation, Row, Shipped, Values
@@ -64,9 +65,8 @@ def read(purchase: Purchase, session: Session, earlier: Sequence[local.NoisyTabl
     writer = _SourceWriter(session.dialect, earlier)
     scan = ScanWriter(purchase, writer, exact.public_keys, exact.ladders)
     stored_as = cache(lambda keys: storable([keys])[0])
-    limits_of = cache(
-        lambda index, classes: tuple(map(scan.limit_of, release.tied[index], classes))
-    )
+    limit_of = [[cache(partial(scan.limit_of, m)) for m in tied] for tied in release.tied]
+    limits_of = cache(lambda index, classes: tuple(map(call, limit_of[index], classes)))
     rows = session.fetch(*scan.statements(session.shards))
     for section, index, cell, keys, classes, sums in scan.fields(rows):
         if section == Section.SUMS:

@@ -3,6 +3,7 @@
     contributions  each row's person, cell, private keys and values
     cells          each person's exact sums in each cell, where their norms need those
     people         each person's class for each measure: their norm, rounded up on a log scale
+    classed        where there are no `cells`: the sums in each cell for each mix of classes
 
 From these it returns only sums across people, in the sections that `Section` lists. All sums are
 of integers, so that neither the order of rows nor anyone else's rows can change a person's share.
@@ -130,7 +131,7 @@ class ScanWriter:
     def _statement(self, rows: Relation) -> str:
         measures = self.release.measures
         is_read_again = any(each.kind in (Kind.DISTINCT, Kind.QUANTILE) for each in measures)
-        is_read_again |= bool(self._groups) and not self._needs_cells
+        is_classed = bool(self._groups) and not self._needs_cells
         sections = [self._sums(at, tied) for at, tied in enumerate(self.release.tied)]
         chosen = {measure for part in self.purchase.parts for measure in part.bound_strengths}
         sections += [
@@ -140,10 +141,15 @@ class ScanWriter:
         ]
         if self.purchase.key_strength:
             sections.append(self._key_weights())
-        steps = [f"contributions AS {_kept_if(is_read_again)} ({self._contributions(rows)})"]
+        kept = "MATERIALIZED" if is_read_again or is_classed else ""
+        steps = [f"contributions AS {kept} ({self._contributions(rows)})"]
         if self._needs_cells:
             steps.append(f"cells AS MATERIALIZED ({self._summed(['p', *self._groups])})")
         steps.append(f"people AS MATERIALIZED ({self._people()})")
+        if is_classed:
+            by = [*self._groups, *(f"e{at}" for at in range(len(measures)))]
+            summed = self._summed(by, "contributions JOIN people USING (p)")
+            steps.append(f"classed AS MATERIALIZED ({summed})")
         return f"WITH {', '.join(steps)} {' UNION ALL '.join(sections)}"
 
     def _contributions(self, rows: Relation) -> str:
@@ -178,9 +184,9 @@ class ScanWriter:
             return f"count(DISTINCT {value})"
         return f"count({value})" if measure.is_count else f"coalesce(sum({value}), 0)"
 
-    def _summed(self, groups: list[str]) -> str:
+    def _summed(self, groups: list[str], source: str = "contributions") -> str:
         sums = [f"{self._total(at)} AS x{at}" for at in range(len(self.release.measures))]
-        return f"SELECT {', '.join(groups + sums)} FROM contributions GROUP BY {', '.join(groups)}"
+        return f"SELECT {', '.join(groups + sums)} FROM {source} GROUP BY {', '.join(groups)}"
 
     def _people(self) -> str:
         numbered = list(enumerate(self.release.measures))
@@ -250,10 +256,9 @@ class ScanWriter:
                 f"(SELECT {lightest} FROM {rows} GROUP BY {', '.join([*groups, value])}) AS held"
             )
             sums = ["count(*)"]
-        elif groups and not self._needs_cells:
-            source, sums = "contributions JOIN people USING (p)", list(map(self._total, places))
         else:
-            source = "cells JOIN people USING (p)" if groups else "people"
+            grouped = "cells JOIN people USING (p)" if self._needs_cells else "classed"
+            source = grouped if groups else "people"
             sums = [f"sum(x{at})" for at in places]
         return self._row(
             Section.SUMS, index, source, classes=classes, sums=sums, keys=groups, also_by=also_by
@@ -274,10 +279,6 @@ class ScanWriter:
         weight = f"sum(CAST(floor({self._double(WEIGHT_UNITS)} / {spread}) AS BIGINT))"
         source += f" WHERE spread <= {self.release.most_keys_a_person}"
         return self._row(Section.KEY_WEIGHTS, 0, source, classes=[], sums=[weight], keys=self._keys)
-
-
-def _kept_if(is_read_twice: bool) -> str:
-    return "MATERIALIZED" if is_read_twice else ""
 
 
 def _matching(keys: Sequence[Column], listed: Sequence[Column]) -> Expr:

@@ -18,6 +18,7 @@ from epsiledger.analytics_backends.reuse.needs import ROUNDING, Need, Needs, Sto
 from epsiledger.mechanisms.noise import Floats, Noise
 
 _LARGEST = 1e99  # that a noisy value is given as, so that it is still a clean double
+_MANY_CELLS = 27  # more claim no more, so that a lone total keeps a third of their share
 
 Shelf = Callable[[str, str], Sequence[Stored]]  # from a family and a shape to the family's pieces
 
@@ -93,7 +94,13 @@ class Basket:
 
 def noise_for(release: Release, plan: Plan, noise: Noise) -> Noise:
     """A release's part of the query's price."""
-    return noise.share(release.weight / sum(each.weight for each in plan.releases))
+    return noise.share(_claim(release) / sum(map(_claim, plan.releases)))
+
+
+def _claim(release: Release) -> float:
+    """More cells have fewer people each, so the same noise does them more harm."""
+    cells = _MANY_CELLS if release.keys.private else max(release.keys.public_cells, 1)
+    return release.weight * math.cbrt(min(cells, _MANY_CELLS))
 
 
 def fill_basket(plan: Plan, wish: Wish, shelf: Shelf, settled: Sequence[Settled] = ()) -> Basket:
