@@ -198,13 +198,17 @@ class ScanWriter:
             )
         else:
             normed = f"SELECT *, {', '.join(norms)} FROM ({self._summed(['p'])}) AS totals"
-        steps = self._double(CLASSES_A_DOUBLING / math.log(2))
-        classes = [
-            f"CASE WHEN n{at} > 0 THEN 2 * CAST(ceil(ln(n{at}) * {steps}) AS INTEGER) "
-            f"+ CAST(n{at} <= {self._double(self._ceiling(measure))} AS INTEGER) END AS e{at}"
-            for at, measure in numbered
-        ]
+        classes = [f"{self._class(f'n{at}', measure)} AS e{at}" for at, measure in numbered]
         return f"SELECT {', '.join(['*', *classes])} FROM ({normed}) AS normed"
+
+    def _class(self, norm: str, measure: Measure) -> str:
+        """A quantile returns a row for each class at each step, so it skips every other class."""
+        stride = 2 if measure.kind is Kind.QUANTILE else 1
+        rate = self._double(CLASSES_A_DOUBLING / stride / math.log(2))
+        return (
+            f"CASE WHEN {norm} > 0 THEN {2 * stride} * CAST(ceil(ln({norm}) * {rate}) AS INTEGER) "
+            f"+ CAST({norm} <= {self._double(self._ceiling(measure))} AS INTEGER) END"
+        )
 
     def _norm(self, amount: str, measure: Measure) -> str:
         if not self._needs_cells:
