@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-superset lint bench
+.PHONY: demo test test-superset lint bench plots
 
 demo: .venv/installed
 	$(BIN)/epsiledger demo
@@ -26,6 +26,14 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.$(or $(B),$(error name a benchmark, as in: make bench B=sql))
+
+.bench/plots/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet matplotlib
+	touch $@
+
+plots: .bench/plots/installed .bench/sql.out .bench/dashboard.out
+	.bench/plots/bin/python benchmarks/plots.py .bench/sql.out .bench/dashboard.out
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

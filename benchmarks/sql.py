@@ -124,7 +124,8 @@ def on_duckdb(name, sql, database, client, ask_qrlew):
     }
     own = fastest(contenders, TIMED_RUNS) | {"first_seconds": first}
     own["over_qrlew"] = own["qrlew_seconds"] / own["seconds"]
-    own["paid_over_replay"] = own["seconds"] / own["replay_seconds"]
+    for replay in ("replay", "first_replay"):
+        own[f"paid_over_{replay}"] = own["seconds"] / own[f"{replay}_seconds"]
 
     truth = by_key(sql, database.execute(sql).fetchall())
     truth.pop(RARE_DIAGNOSIS, None)
@@ -180,6 +181,7 @@ def summary(figures):
         "postgres_over_smartnoise",
         "snapshot_over_smartnoise",
         "paid_over_replay",
+        "paid_over_first_replay",
     )
     gains = [error / figures[f"{column}_error"] for column, error in BEST_PEER_ERRORS.items()]
     return {name: statistics.geometric_mean(over_queries(name)) for name in ratios} | {
@@ -223,6 +225,7 @@ def main():
                 note(name, on_postgres(sql, pushed_down, snapshot, ask_smartnoise))
         large = clinic(10_000_000)
         figures |= at_ten_times(small, large, url, postgres.copy_of(large))
+    figures |= {f"{column}_best_peer_error": error for column, error in BEST_PEER_ERRORS.items()}
     report(figures | summary(figures))
 
 

@@ -111,7 +111,7 @@ def test_a_dashboard_is_paid_for_once(superset, gateway, datasets):
     filtered = load(superset, dashboard, charts, region="centre")
     in_centre = true_visits(gateway, "region = 'centre'")
     assert filtered["Visits"][0]["Visits"] == pytest.approx(in_centre, rel=0.1)
-    assert len(entries(gateway)) - len(paid) == len(CHARTS) - 1
+    assert len(entries(gateway)) - len(paid) == len(paid) - 2, "two are slices of a chart by region"
 
 
 def test_a_refused_chart_shows_why(superset, datasets):
