@@ -121,11 +121,18 @@ def _meeting_the_error(quoted: Quote, key: RequestKey | None, release: Release) 
         if excess <= 1 or strength >= most or has_nothing_to_measure:
             break
         reached = strength * max(steps[-1].surplus, 1)
-        # If the last top-up helped little, it is clipping that keeps the intervals wide.
-        least = _RENEWING_GROWTH if excess > 1 + (before - 1) / 2 else 1
-        grown = reached * min(max(excess * 1.02, least), _MOST_GROWTH)
-        strength = default.noise.strength if math.isnan(excess) else grown
+        strength = (
+            default.noise.strength if math.isnan(excess) else reached * _growth(before, excess)
+        )
     return _summed_up(steps, quoted, excess)
+
+
+def _growth(before: float, excess: float) -> float:
+    """If the last top-up fell short, it is clipping that keeps the intervals wide."""
+    helped_little = excess > 1 + (before - 1) / 2
+    was_sized_to_do = before < _MOST_GROWTH
+    renews = helped_little or (was_sized_to_do and excess > math.sqrt(_RENEWING_GROWTH))
+    return min(max(excess * 1.02, _RENEWING_GROWTH if renews else 1), _MOST_GROWTH)
 
 
 def _check_has_intervals(plan: Plan) -> None:
