@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from epsiledger.analytics_backends.algebra.relations import Limit
 from epsiledger.analytics_backends.dialects.writer import Writer
 from epsiledger.analytics_backends.planner.plan import Plan
 from epsiledger.analytics_backends.releases.noising import Noiser, Terms
 from epsiledger.analytics_backends.releases.pieces import Piece
 from epsiledger.analytics_backends.releases.reading import read
 from epsiledger.analytics_backends.reuse.baskets import Basket, Settled
-from epsiledger.analytics_backends.sources.source import Session
+from epsiledger.analytics_backends.sources.source import Session, check_readable
 from epsiledger.errors import QueryRefused, SourceUnavailable
 from epsiledger.mechanisms.noise import Noise
 
@@ -28,9 +27,8 @@ class Stage:
 
 def rehearse(plan: Plan, session: Session) -> None:
     """Check that the source can run the plan, without reading a private row."""
+    check_readable(plan.scans, session)
     writer = Writer(session.dialect)
-    empty = (f"SELECT 1 FROM {writer.source(Limit(scan, (), 0))}" for scan in plan.scans)
-    session.fetch(" UNION ALL ".join(empty))
     for trial in plan.trials:
         try:
             session.fetch(f"SELECT {writer.expression(trial)}")

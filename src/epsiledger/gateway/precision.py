@@ -46,9 +46,9 @@ def at_the_precision_asked(quoted: Quote, key: RequestKey | None, release: Relea
     except BudgetSpent:
         if quoted.alone:
             return at_the_precision_asked(quoted.alone, _part_of(key, "alone"), release)
-        for cheaper in (
-            _cheaper(quoted) if quoted.edition.dataset.query.when_short != "refuse" else ()
-        ):
+        if quoted.edition.dataset.query.when_short == "refuse":
+            raise
+        for cheaper in _cheaper(quoted):
             with suppress(BudgetSpent):
                 return release(cheaper, key).answer
         raise

@@ -1,6 +1,7 @@
 """Parse one read-only statement in PostgreSQL's dialect."""
 
 import logging
+from collections.abc import Sequence
 from itertools import accumulate
 
 from sqlglot import exp
@@ -21,7 +22,7 @@ _NESTING = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.R_PAREN: -1}
 _NESTING[TokenType.R_BRACKET] = -1
 
 
-class _Parser(PostgresParser):
+class PlainCallParser(PostgresParser):
     """Leaves calls as a name and arguments: sqlglot's own builders reorder and drop some."""
 
     FUNCTIONS = {}  # noqa: RUF012
@@ -39,7 +40,7 @@ def parse(sql: str) -> Node:
     try:
         tokens = _DIALECT.tokenize(sql)
         _check_size(tokens)
-        parsed = _Parser(dialect=_DIALECT).parse(tokens, sql)
+        parsed = PlainCallParser(dialect=_DIALECT).parse(tokens, sql)
     except ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise too_deep() from None
@@ -51,6 +52,10 @@ def parse(sql: str) -> Node:
         ) from None
     except SqlglotError:
         raise QueryRefused("The SQL has a quote or comment that is not closed.") from None
+    return only_statement(parsed)
+
+
+def only_statement(parsed: Sequence[Node | None]) -> Node:
     statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
     if len(statements) != 1:
         raise QueryRefused(f"Send one SELECT statement at a time, not {len(statements)}.")
@@ -61,11 +66,14 @@ def too_deep() -> TooLarge:
     return TooLarge("The SQL is nested or chained too deeply.", "Simplify it.")
 
 
+def nesting_of(tokens: list[Token]) -> int:
+    return max(accumulate(_NESTING.get(token.token_type, 0) for token in tokens), default=0)
+
+
 def _check_size(tokens: list[Token]) -> None:
     if len(tokens) > limits.SQL_TOKENS:
         raise TooLarge(f"The SQL has over {limits.SQL_TOKENS:,} words and symbols.")
-    depths = accumulate(_NESTING.get(token.token_type, 0) for token in tokens)
-    if max(depths, default=0) > limits.SQL_NESTING:
+    if nesting_of(tokens) > limits.SQL_NESTING:
         raise TooLarge(f"The SQL nests parentheses over {limits.SQL_NESTING} deep.")
 
 

@@ -13,13 +13,14 @@ from datetime import datetime
 import duckdb
 
 from epsiledger.analytics_backends.algebra.catalog import Catalog, CatalogTable
-from epsiledger.analytics_backends.algebra.relations import Limit, Scan
+from epsiledger.analytics_backends.algebra.relations import Scan
 from epsiledger.analytics_backends.dialects.duckdb import DUCKDB
 from epsiledger.analytics_backends.dialects.writer import Writer
 from epsiledger.analytics_backends.sources.private_folders import PrivateFolder
 from epsiledger.analytics_backends.sources.source import (
     Session,
     Source,
+    check_readable,
     duckdb_session,
     unavailable,
 )
@@ -50,9 +51,7 @@ class Snapshot:
     def session(self) -> Iterator[Session]:
         if not self._taken_at:  # a source that cannot be reached must fail before the charge
             with self._source.session() as session:
-                for table in self._original.values():
-                    empty = Writer(session.dialect).source(Limit(_whole(table), (), 0))
-                    session.fetch(f"SELECT 1 FROM {empty}")
+                check_readable(map(_whole, self._original.values()), session)
         with self._database.cursor() as cursor:
             yield duckdb_session(cursor)
 

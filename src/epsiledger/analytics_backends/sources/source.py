@@ -2,16 +2,17 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
-from epsiledger.analytics_backends.algebra.relations import Row
+from epsiledger.analytics_backends.algebra.relations import Limit, Row, Scan
 from epsiledger.analytics_backends.dialects.dialect import Dialect
 from epsiledger.analytics_backends.dialects.duckdb import DUCKDB
+from epsiledger.analytics_backends.dialects.writer import Writer
 from epsiledger.errors import SourceUnavailable
 from epsiledger.policy.columns import ColumnType
 
@@ -54,6 +55,13 @@ class Session:
             return self.execute(statements)
         except self.errors as error:
             raise unavailable(error) from None
+
+
+def check_readable(scans: Iterable[Scan], session: Session) -> None:
+    """Fail if the source cannot run these scans, without reading a row."""
+    writer = Writer(session.dialect)
+    empty = (f"SELECT 1 FROM {writer.source(Limit(scan, (), 0))}" for scan in scans)
+    session.fetch(" UNION ALL ".join(empty))
 
 
 def duckdb_session(cursor: duckdb.DuckDBPyConnection) -> Session:

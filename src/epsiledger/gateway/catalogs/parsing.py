@@ -1,21 +1,22 @@
 """Parse a catalog statement, whose spellings sqlglot does not all know."""
 
 from collections.abc import Iterator
-from itertools import accumulate
 
-from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.parsers.postgres import PostgresParser
 from sqlglot.tokenizer_core import Token, TokenType
 
 from epsiledger.analytics_backends import limits
-from epsiledger.analytics_backends.binder.parse import Node, too_deep
+from epsiledger.analytics_backends.binder.parse import (
+    Node,
+    PlainCallParser,
+    nesting_of,
+    only_statement,
+    too_deep,
+)
 from epsiledger.errors import QueryRefused, TooLarge
 from epsiledger.gateway.catalogs.builtin.texts import KEYWORDS
 
-_NESTING = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1}
-_NESTING |= {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1}
 _PLAIN_WORDS = (TokenType.OBJECT_IDENTIFIER, TokenType.UNNEST)
 
 
@@ -33,25 +34,14 @@ class CatalogDialect(Postgres):
 _DIALECT = CatalogDialect()
 
 
-class _Parser(PostgresParser):
-    """Leaves calls as a name and arguments."""
-
-    FUNCTIONS = {}  # noqa: RUF012
-    FUNCTION_PARSERS = {  # noqa: RUF012
-        name: PostgresParser.FUNCTION_PARSERS[name]
-        for name in ("CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
-    }
-
-
 def parse(sql: str) -> Node:
     if len(sql.encode(errors="replace")) >= limits.SQL_BYTES:
         raise TooLarge(f"The SQL must be under {limits.SQL_BYTES:,} bytes.")
     try:
         tokens = _DIALECT.tokenize(sql)
-        depths = accumulate(_NESTING.get(token.token_type, 0) for token in tokens)
-        if len(tokens) > limits.SQL_TOKENS or max(depths, default=0) > limits.SQL_NESTING:
+        if len(tokens) > limits.SQL_TOKENS or nesting_of(tokens) > limits.SQL_NESTING:
             raise too_deep()
-        parsed = _Parser(dialect=_DIALECT).parse(list(_plainly(tokens)), sql)
+        parsed = PlainCallParser(dialect=_DIALECT).parse(list(_plainly(tokens)), sql)
     except ParseError as error:
         near = str(error.errors[0].get("highlight"))[:40] if error.errors else ""
         raise QueryRefused(
@@ -61,10 +51,7 @@ def parse(sql: str) -> Node:
         raise too_deep() from None
     except SqlglotError:
         raise QueryRefused("The SQL has a quote or comment that is not closed.") from None
-    statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
-    if len(statements) != 1:
-        raise QueryRefused(f"Send one SELECT statement at a time, not {len(statements)}.")
-    return statements[0]
+    return only_statement(parsed)
 
 
 def _plainly(tokens: list[Token]) -> Iterator[Token]:
