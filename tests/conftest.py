@@ -76,11 +76,17 @@ def on_engine(request, engine):
 
 
 @pytest.fixture
-def open_site(tmp_path):
+def closed_after():
+    """Gives back what it is given, and closes it when the test ends."""
     with ExitStack() as stack:
-        yield lambda policy, state="state", clock=None: stack.enter_context(
-            closing(Site(policy, tmp_path / state, clock))
-        )
+        yield lambda opened: stack.enter_context(closing(opened))
+
+
+@pytest.fixture
+def open_site(tmp_path, closed_after):
+    return lambda policy, state="state", clock=None: closed_after(
+        Site(policy, tmp_path / state, clock)
+    )
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import os
 import shutil
-from contextlib import ExitStack, closing
 
 import pytest
 
@@ -9,9 +8,8 @@ from tests.console.visitors import Office, office_policy
 
 
 @pytest.fixture
-def open_office(tmp_path):
-    with ExitStack() as stack:
-        yield lambda policy: stack.enter_context(closing(Office(policy, tmp_path / "state")))
+def open_office(tmp_path, closed_after):
+    return lambda policy: closed_after(Office(policy, tmp_path / "state"))
 
 
 @pytest.fixture

@@ -1,5 +1,3 @@
-from contextlib import ExitStack, closing
-
 import pytest
 
 from tests.governance.offices import Office, two_officers
@@ -18,10 +16,9 @@ def policy(source):
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, closed_after):
     """Starts a gateway, always on the same ledger."""
-    with ExitStack() as stack:
-        yield lambda policy: stack.enter_context(closing(Office(policy, tmp_path / "state")))
+    return lambda policy: closed_after(Office(policy, tmp_path / "state"))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -61,9 +61,8 @@ def policy(tmp_path):
 
 
 @pytest.fixture
-def open_desk(tmp_path):
-    with ExitStack() as stack:
-        yield lambda policy: stack.enter_context(closing(Desk(policy, tmp_path / "state")))
+def open_desk(tmp_path, closed_after):
+    return lambda policy: closed_after(Desk(policy, tmp_path / "state"))
 
 
 @pytest.fixture

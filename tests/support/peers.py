@@ -5,6 +5,7 @@ import queue
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
 
+from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.parties.peers import PeerGone, Peers
 
 
@@ -42,6 +43,14 @@ class QueuedPeers(Peers):
             self._gone.add(sender)
             raise PeerGone(sender, "has left")
         return data
+
+
+def party_among(peers, setting, terms, held, jobs_folder, **changes):
+    """As its agent would make it, with nothing installed and nobody listening."""
+    unheard = dict.fromkeys(["progress", "publish"], lambda *_: None)
+    usual = {"job": "job", "attempt": 1, "files": {}, "modules": {}} | unheard
+    given = {"setting": setting, "terms": terms, "held": held, "jobs_folder": jobs_folder}
+    return Party(name=peers.me, peers=peers, **given, **usual | changes)
 
 
 def _play(protocol, peers):

@@ -13,9 +13,8 @@ from epsiledger.policy.enclaves import Platform
 from epsiledger.workflows.enclaves.simulated import TEST_ROOT_FILE, Simulator
 from epsiledger.workflows.kinds.enclave import Job
 from epsiledger.workflows.parties.held import Held
-from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Setting
-from tests.support.peers import in_threads
+from tests.support.peers import in_threads, party_among
 
 simulator = cache(Simulator.new)
 EXACT = 1e9  # an epsilon
@@ -59,19 +58,14 @@ class World:
             source = open_source(str(self.folder / f"{peers.me}.duckdb"), None, dataset)
             stack.enter_context(closing(source))
             held = Held(dataset, source, {}, self.setting.now, self.erased.get(peers.me))
-        return Party(
-            name=peers.me,
+        return party_among(
+            peers,
+            self.setting,
+            job.terms(self.setting),
+            held,
+            self.folder / peers.me,
             job=job_id,
-            attempt=1,
-            setting=self.setting,
-            terms=job.terms(self.setting),
-            peers=peers,
-            held=held,
             files={TEST_ROOT_FILE: self.folder / "root.pem"},
-            modules={},
-            jobs_folder=self.folder / peers.me,
-            progress=lambda *_: None,
-            publish=None,
             enclaves={"vault": self.simulator.allowed},
         )
 

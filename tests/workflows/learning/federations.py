@@ -11,9 +11,8 @@ from epsiledger.workflows.kinds.train import Job
 from epsiledger.workflows.learning.checkpoints import State
 from epsiledger.workflows.learning.rounds import state_path
 from epsiledger.workflows.parties.held import Held
-from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Setting
-from tests.support.peers import in_threads
+from tests.support.peers import in_threads, party_among
 from tests.workflows.learning.samples import MODULES
 
 COLUMNS = {
@@ -68,18 +67,16 @@ class Federation:
         self.jobs += not resume
 
         def take_part(peers, held):
-            party = Party(
-                name=peers.me,
+            party = party_among(
+                peers,
+                self.setting,
+                terms,
+                held,
+                self.folder / "jobs" / peers.me,
                 job=f"job{self.jobs}",
                 attempt=1 + resume,
-                setting=self.setting,
-                terms=terms,
-                peers=peers,
-                held=held,
                 files=self.files or {},
                 modules=MODULES,
-                jobs_folder=self.folder / "jobs" / peers.me,
-                progress=lambda *_: None,
                 publish=self.published.__setitem__,
             )
             spec.rehearse(party)

@@ -6,9 +6,8 @@ from datetime import datetime
 from epsiledger.analytics_backends.sources.opening import open_source
 from epsiledger.policy.datasets import Dataset
 from epsiledger.workflows.parties.held import Held
-from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Setting
-from tests.support.peers import in_threads
+from tests.support.peers import in_threads, party_among
 
 NOW = datetime(2026, 1, 1)
 COLUMNS = {
@@ -61,20 +60,7 @@ class World:
         terms = spec.terms(self.setting)
 
         def protocol(peers):
-            party = Party(
-                name=peers.me,
-                job="job",
-                attempt=1,
-                setting=self.setting,
-                terms=terms,
-                peers=peers,
-                held=self.held.get(peers.me),
-                files={},
-                modules={},
-                jobs_folder=self.folder,
-                progress=lambda *_: None,
-                publish=None,
-            )
+            party = party_among(peers, self.setting, terms, self.held.get(peers.me), self.folder)
             spec.rehearse(party)
             return spec.run(party), peers
 

@@ -11,9 +11,8 @@ from epsiledger.workflows.kinds import read_spec
 from epsiledger.workflows.learning.checkpoints import State
 from epsiledger.workflows.learning.rounds import state_path
 from epsiledger.workflows.parties.held import Erased, Held
-from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Earlier, Setting
-from tests.support.peers import in_threads
+from tests.support.peers import in_threads, party_among
 
 
 @dataclass
@@ -116,17 +115,15 @@ class World:
 
             run.peers[peers.me] = peers
             held = self._held(run, peers.me) if peers.me in run.spec.holders else None
-            party = Party(
-                name=peers.me,
+            party = party_among(
+                peers,
+                run.setting,
+                run.terms,
+                held,
+                self.folder / "jobs" / peers.me,
                 job=run.id,
                 attempt=attempt,
-                setting=run.setting,
-                terms=run.terms,
-                peers=peers,
-                held=held,
                 files=self.files or {},
-                modules={},
-                jobs_folder=self.folder / "jobs" / peers.me,
                 progress=progress,
                 publish=run.files.__setitem__,
             )

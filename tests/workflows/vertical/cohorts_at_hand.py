@@ -8,9 +8,8 @@ from scipy.special import expit
 
 from epsiledger.workflows.kinds import read_spec
 from epsiledger.workflows.parties.held import Rows
-from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Earlier, Setting
-from tests.support.peers import in_threads
+from tests.support.peers import in_threads, party_among
 
 REAL = {"type": "real", "bounds": [-10, 10]}
 COLUMNS = {
@@ -86,14 +85,8 @@ class World:
         terms = spec.terms(setting)
 
         def play(peers):
-            held, folder = (
-                HeldRows(self.tables[peers.me], setting, peers.me),
-                self.folder / peers.me,
-            )
-            ignored = lambda *_: None  # noqa: E731
-            party = Party(
-                peers.me, job, 1, setting, terms, peers, held, {}, {}, folder, ignored, ignored
-            )
+            held = HeldRows(self.tables[peers.me], setting, peers.me)
+            party = party_among(peers, setting, terms, held, self.folder / peers.me, job=job)
             self.seen[peers.me] = peers.sent
             spec.rehearse(party)
             return spec.run(party)

@@ -11,11 +11,10 @@ from epsiledger.analytics_backends.sources.opening import open_source
 from epsiledger.workflows.kinds import kind_named
 from epsiledger.workflows.parties.encoding import decode
 from epsiledger.workflows.parties.held import Held
-from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.vertical.cohorts import held_out
 from epsiledger.workflows.vertical.models import PART_FILE
-from tests.support.peers import in_threads
+from tests.support.peers import in_threads, party_among
 
 NUMBER, FLAG = {"type": "real", "bounds": [-4, 4]}, {"type": "boolean"}
 COLUMNS = dict.fromkeys(["a", "b", "c", "idle"], NUMBER) | {
@@ -112,20 +111,7 @@ class Consortium:
                 self.setting.datasets[peers.me], self._sources[peers.me], {}, self.setting.now
             )
             held.unlock()
-            party = Party(
-                name=peers.me,
-                job="job",
-                attempt=1,
-                setting=self.setting,
-                terms=terms,
-                peers=peers,
-                held=held,
-                files={},
-                modules={},
-                jobs_folder=self.folder / peers.me,
-                progress=lambda *_: None,
-                publish=lambda *_: None,
-            )
+            party = party_among(peers, self.setting, terms, held, self.folder / peers.me)
             return protocol(party)
 
         return in_threads(names, take_part)
