@@ -17,8 +17,9 @@ def changed(old, new):
     return SAMPLE.replace(old, new, 1)
 
 
-def test_the_shared_policy_is_the_sample(shared):
-    assert parse_policy((shared / "clinic" / "policy.yaml").read_bytes()) == parse_policy(SAMPLE)
+def test_the_shared_policy_is_the_sample_but_for_its_delta(shared):
+    theirs = parse_policy((shared / "clinic" / "policy.yaml").read_bytes())
+    assert theirs == parse_policy(changed("1.0e-7", "1.0e-6").replace("size: 200000", ""))
 
 
 def test_a_policy_survives_being_stored():
@@ -27,7 +28,7 @@ def test_a_policy_survives_being_stored():
 
 
 def test_values_are_read_by_their_declared_type_and_not_by_yaml():
-    policy = parse_policy(changed("[F, M]", "[NO, 010, 1.50, 12:30, on]").replace("1.0e-6", "1e-6"))
+    policy = parse_policy(changed("[F, M]", "[NO, 010, 1.50, 12:30, on]").replace("1.0e-7", "1e-6"))
     sex = policy.datasets["clinic"].tables["patients"].columns["sex"]
     assert sex.values == ("NO", "010", "1.50", "12:30", "on")
     assert policy.populations["patients"].budget.delta == 1e-6
@@ -45,7 +46,7 @@ def test_json_with_tabs_escapes_and_decomposed_accents_reads_the_same():
 
 
 def test_a_policy_in_a_code_page_is_refused_with_its_line():
-    with pytest.raises(SetupError, match="Line 16 of the policy is not UTF-8"):
+    with pytest.raises(SetupError, match="Line 17 of the policy is not UTF-8"):
         parse_policy(changed("max_rows: 1000", "max_rows: 1000 # é").encode("cp1252"))
 
 
@@ -55,25 +56,25 @@ def test_a_policy_in_a_code_page_is_refused_with_its_line():
         (
             "max_rows: 1000",
             "max_row: 1000",
-            "line 16, datasets.clinic.tables.visits.max_row: there is no such",
+            "line 17, datasets.clinic.tables.visits.max_row: there is no such",
         ),
         ("max_rows: 1000", "max_row: 1000", "did you mean `max_rows`"),
-        ("epsilon: 2}", "epsilom: 2}", r"line 42, grants.0.epsilom: .* did you mean `epsilon`"),
+        ("epsilon: 2}", "epsilom: 2}", r"line 43, grants.0.epsilom: .* did you mean `epsilon`"),
         ("budget: {", "budget: {zzz: 1, ", "line 4, .*there are: epsilon, delta"),
         ("grants:", "grant:", "did you mean `grants`"),
-        ("user: ben", "user: benn", r"line 43, grants.1.user: .* did you mean `ben`"),
-        ("users:", "frozen: [clinik]\nusers:", "line 36, frozen.0: .* did you mean `clinic`"),
+        ("user: ben", "user: benn", r"line 44, grants.1.user: .* did you mean `ben`"),
+        ("users:", "frozen: [clinik]\nusers:", "line 37, frozen.0: .* did you mean `clinic`"),
         ("epsilon: 3", "epsilon: three", "line 4, .*expected a number"),
         ("epsilon: 3", "epsilon: !!int three", "does not fit its !!tag"),
         ("[F, M]", "[" * 100 + "]" * 100, "nested over 30 deep"),
         ("[F, M]", "&own [*own]", "over 500,000 values"),
-        ("[0, 100]", "[100, 0]", "line 22, .*lowest, highest"),
+        ("[0, 100]", "[100, 0]", "line 23, .*lowest, highest"),
         ("[0, 100]", "[0, lots]", "'lots' is not a valid integer"),
         ("[0, 5000]", "[0, .inf]", "not a valid real"),
         ("2024-01-01T00:00:00", "2024", "write it as 2024-01-31"),
         ("{type: text}", "{type: text, bounds: [a, z]}", "cannot have `bounds`"),
         ("epsilon: 3", "epsilon: 0", "greater than 0"),
-        ("delta: 1.0e-6", "delta: 0", "needs `composition: basic`"),
+        ("delta: 1.0e-7", "delta: 0", "needs `composition: basic`"),
         ("population: patients", "population: people", "not under `populations`"),
         ("user: ben", "user: bob", "not under `users`"),
         ("team: growth, dataset", "team: sales, dataset", "has no user"),
@@ -90,7 +91,7 @@ def test_a_policy_in_a_code_page_is_refused_with_its_line():
         ("composition: ", "composition:\xa0", "line 5.*no-break spaces"),
         ("[F, M]", "[F,\xa0M]", "no-break space"),
         ("[F, M]", "[“F”, “M”]", "curly quotes"),
-        ("max_rows: 1000", "max_rows: 1.000", "line 16: .* two ways"),
+        ("max_rows: 1000", "max_rows: 1.000", "line 17: .* two ways"),
         ("epsilon: 3", "epsilon: 2,5", "line 4, .*a comma has cut a number"),
         ("bounds: [0, 100]", "values: [500, 1,000]", "without separators for thousands"),
         ("2024-01-01T00:00:00", "01/02/2024", "write it as 2024-01-31"),
@@ -103,14 +104,14 @@ def test_a_fault_is_named(old, new, words):
 
 
 def test_a_fault_in_the_yaml_does_not_quote_its_line():
-    with pytest.raises(SetupError, match="line 10") as raised:
+    with pytest.raises(SetupError, match="line 11") as raised:
         parse_policy(changed("clinic.duckdb ", "postgresql://u:hunter2@db/x: y"))
     assert "hunter2" not in str(raised.value)
 
 
-@pytest.mark.parametrize(("size", "advice"), [(100_000, []), (2_000_000, ["1e-8 or less."])])
+@pytest.mark.parametrize(("size", "advice"), [(1_000_000, []), (2_000_000, ["1e-8 or less."])])
 def test_delta_is_checked_against_the_size(size, advice):
-    warnings = parse_policy(changed("composition: gdp", f"size: {size}")).warnings()
+    warnings = parse_policy(changed("size: 200000", f"size: {size}")).warnings()
     assert [each.rpartition("Set it to ")[2] for each in warnings] == advice
 
 

@@ -30,9 +30,11 @@ class Clock:
 
 
 def clinic_policy(source, *, unlimited=False):
-    """The sample policy as a dict to change."""
+    """The sample policy as a dict to change, for a clinic of any size."""
     policy = yaml.safe_load(files("epsiledger.cli.sample").joinpath("policy.yaml").read_text())
     policy["datasets"]["clinic"]["source"] = str(source)
+    del policy["populations"]["patients"]["size"]
+    policy["populations"]["patients"]["budget"]["delta"] = 1e-6
     if unlimited:
         policy["populations"]["patients"]["budget"] = {"epsilon": 1e22, "delta": 0.01}
         policy["datasets"]["clinic"]["query"] = {"epsilon": HUGE}

@@ -1,8 +1,9 @@
 # The sample clinic. Everything here is public knowledge: none of it is read off private rows.
 populations:
   patients:
-    budget: {epsilon: 3, delta: 1.0e-6}   # for life, over every user and dataset
+    budget: {epsilon: 3, delta: 1.0e-7}   # for life, over every user and dataset
     composition: gdp                      # basic | advanced | gdp
+    size: 200000                          # roughly how many people, which delta is checked against
 
 datasets:
   clinic:
