@@ -6,10 +6,13 @@ from epsiledger.ledger.exports import verify_export
 from epsiledger.ledger.tokens import issue_token
 from epsiledger.policy.columns import Column
 from epsiledger.policy.datasets import ForeignKey
+from epsiledger.policy.enclaves import Firmware
 from epsiledger.policy.models import Grant
+from epsiledger.policy.parties import Party
 from tests.console.visitors import HOSTILE, office_policy
 from tests.support.big_ledger import fill_ledger
 
+KEY = "3f9c" * 16
 ALONE = {"approvals": {"second_approver": False}}  # so that every change applies at once
 
 
@@ -79,6 +82,34 @@ def test_data_is_described_by_forms(open_office, clinic_file):
     assert policy.populations["staff"].budget.delta == 1e-7
 
 
+def test_a_party_is_enrolled_by_forms(open_office, clinic_file):
+    office, change = alone(open_office, clinic_file)
+    policy = change("party", {"agent.key": f" {KEY} "}, name="north", owners="olga\r\nben")
+    assert policy.parties == {"north": Party(owners=("olga", "ben"), key=KEY)}
+    assert (policy.users["olga"].roles, policy.users["ben"].roles) == ((), ("analyst",))
+
+    table = {"first.name": "stays", "first.person": "id"}
+    assert change("dataset", table, name="stays", source="party://north").datasets["stays"].party
+    population = change("population?key=patients", disjoint=["clinic", "stays"]).populations
+    assert population["patients"].disjoint == ("clinic", "stays")
+    refused = preview(office.visitor("cora"), "party?key=north", button="Remove")
+    assert "still holds datasets" in refused.text
+    change("dataset?key=stays", button="Remove")
+    assert change("party?key=north", button="Remove").parties == {}
+
+
+def test_an_enclave_keeps_only_the_settings_of_its_platform(open_office, clinic_file):
+    _, change = alone(open_office, clinic_file)
+    levels = {"boot_loader": 3, "tee": 0, "snp": 8, "microcode": 115}
+    typed = {f"enclave.min_firmware.{part}": n for part, n in (levels | {"fmc": 1}).items()}
+    typed |= {"enclave.platform": "snp-milan", "enclave.measurements": "AB" * 48}
+    enclave = change("party", typed, name="vault", owners="ben").parties["vault"].enclave
+    assert (enclave.measurements, enclave.min_firmware) == (("ab" * 48,), Firmware(**levels))
+    enclave = change("party?key=vault", {"enclave.platform": "nitro"}).parties["vault"].enclave
+    assert (enclave.measurements, enclave.min_firmware) == (("ab" * 48,), None)
+    assert change("party?key=vault", {"enclave.platform": ""}).parties["vault"].enclave is None
+
+
 def test_a_fault_names_its_field_and_keeps_what_was_typed(office):
     cora = office.visitor("cora")
     for form, changed, said in (
@@ -89,6 +120,9 @@ def test_a_fault_names_its_field_and_keeps_what_was_typed(office):
             {"column.name": ["age"], "column.low": ["1"]},
             "only one bound",
         ),
+        ("party", {"name": "north"}, "has no owner"),
+        ("party", {"name": "St Olav", "owners": "ben"}, "Name: write it as its hint says"),
+        ("party", {"name": "n", "owners": "ben", "agent.key": "3f9c"}, "agent's key: write it as"),
         ("yaml", {"yaml": "populations: ["}, "line 1"),
     ):
         page = preview(cora, form, changed)

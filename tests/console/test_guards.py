@@ -95,7 +95,7 @@ def test_each_role_gets_only_its_pages(office):
         assert post(ana, page).status == post(ida, page).status == 403
     assert ana.open("tokens", everyone="on").status == 403
     assert post(ana, "tokens/revoke-all", user="ben").status == 403
-    for tab in ("budgets", "grants", "users", "datasets", "rules", "yaml"):
+    for tab in ("budgets", "grants", "users", "datasets", "parties", "rules", "yaml"):
         page = ida.open(f"policy/{tab}")
         assert len(page.forms) == 1 and not any("/edit/" in link for link in page.links)
 

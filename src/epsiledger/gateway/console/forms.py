@@ -13,6 +13,7 @@ from epsiledger.gateway.console.formats import sentence
 from epsiledger.gateway.console.guards import check_origin
 
 _MOST_FIELDS = 20_000
+_PLAINER = {"missing": "fill it in", "string_pattern_mismatch": "write it as its hint says"}
 
 
 class Fields:
@@ -71,7 +72,8 @@ def explaining_faults(labels: Mapping[str, str]) -> Iterator[None]:
             steps = map(str, fault["loc"])
             known = [labels[step] for step in steps if step in labels]
             where = ", ".join(known)
-            message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+            message = _PLAINER.get(fault["type"], fault["msg"])
+            message = message.removeprefix("Value error, ").replace("Input should", "it must")
             message = message.partition(", unable to parse")[0].rstrip(".")
             faults.append(f"{where}: {message}." if where else f"{sentence(message)}.")
         raise QueryRefused("\n".join(dict.fromkeys(faults))) from None

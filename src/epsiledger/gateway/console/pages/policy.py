@@ -9,7 +9,7 @@ from epsiledger.gateway.console.visits import Overseer
 from epsiledger.gateway.governance.versions import list_versions, show_policy
 from epsiledger.policy.models import Policy
 
-Tab = Literal["budgets", "grants", "users", "datasets", "rules", "yaml"]
+Tab = Literal["budgets", "grants", "users", "datasets", "parties", "rules", "yaml"]
 
 router = new_router()
 

@@ -7,7 +7,7 @@ from fastapi import Response
 
 from epsiledger.errors import NotFound, Problem
 from epsiledger.gateway.console.forms import explaining_faults
-from epsiledger.gateway.console.policy_forms import access, data
+from epsiledger.gateway.console.policy_forms import access, data, parties
 from epsiledger.gateway.console.policy_forms.columns import ColumnRow, rows_sent, rows_shown
 from epsiledger.gateway.console.policy_forms.subjects import Subject
 from epsiledger.gateway.console.routing import NOTHING_HERE, new_router
@@ -21,7 +21,7 @@ from epsiledger.policy.models import Policy
 _FORMS: dict[str, type[Subject]] = {
     form.noun: form
     for form in (
-        *(data.PopulationForm, data.DatasetForm, data.TableForm),
+        *(data.PopulationForm, data.DatasetForm, data.TableForm, parties.PartyForm),
         *(access.UserForm, access.GroupForm, access.GrantForm, access.RulesForm),
     )
 }

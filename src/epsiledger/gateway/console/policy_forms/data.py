@@ -12,6 +12,7 @@ from epsiledger.gateway.console.policy_forms.subjects import Subject, new_name
 from epsiledger.policy.datasets import Dataset, QueryDefaults, Table
 
 _FIXED = "It cannot change after the first charge."
+_SOURCES = "A database's URL, a path, or `party://NAME` for rows that a party keeps."
 _OWNERS = {
     "person": "A column names each row's person",
     "person_through": "Each row belongs to a row of another table",
@@ -49,7 +50,7 @@ class PopulationForm(Subject):
         )
         periods = [(f"person-{each}", f"One {each} of it") for each in ("day", "week", "month")]
         units = [("person", "A person's whole history"), *periods]
-        return (
+        own = (
             Setting(
                 "budget.epsilon",
                 "Budget, as epsilon",
@@ -61,16 +62,28 @@ class PopulationForm(Subject):
                 "budget.delta",
                 "Delta",
                 "number",
-                "Keep it well under one in the number of people, such as 0.000001.",
+                "Keep it well under one in the number of people, such as 1e-7 for a million.",
                 is_required=True,
             ),
             Setting("size", "Roughly how many people", "number", "Optional. It checks delta."),
             Setting("composition", "How charges add up", "choice", _FIXED, modes),
             Setting("unit", "What is protected", "choice", _FIXED, units),
         )
+        disjoint = Setting(
+            "disjoint",
+            "Datasets of which nobody is in two",
+            "checks",
+            "Their joint jobs get less noise. Someone who is in two after all is protected less.",
+            [(name, name) for name in self._datasets()],
+        )
+        return (*own, disjoint) if len(disjoint.choices) > 1 else own
+
+    def _datasets(self) -> list[str]:
+        datasets = self.document["datasets"]
+        return [name for name, each in datasets.items() if each["population"] == self.key]
 
     def remove(self) -> None:
-        if any(each["population"] == self.key for each in self.document["datasets"].values()):
+        if self._datasets():
             raise QueryRefused(f"Datasets are still about `{self.key}`.", "Remove them first.")
         super().remove()
 
@@ -130,7 +143,7 @@ class DatasetForm(Subject):
         refreshes = [(each, each.capitalize()) for each in ("hourly", "daily", "weekly", "monthly")]
         own = (
             Setting("population", "About", "choice", choices=list(self.document["populations"])),
-            Setting("source", "Source", hint="A database's URL, or a path.", is_required=True),
+            Setting("source", "Source", hint=_SOURCES, is_required=True, is_wide=True),
             Setting("schema", "Schema in the source", hint="Optional."),
             Setting("query.epsilon", "Default price of a query, as epsilon", "number"),
             Setting(

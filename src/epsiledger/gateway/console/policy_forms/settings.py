@@ -35,6 +35,7 @@ class Setting:
     hint: str = ""
     choices: Sequence[Choice] = ()
     is_required: bool = False
+    is_wide: bool = False
 
     def shown(self, node: Node) -> list[str]:
         """As a browser would send it, untouched."""

@@ -16,6 +16,7 @@ class Subject(ABC):
     noun: ClassVar[str]
     tab: ClassVar[str]  # the page of the policy that lists it
     blank: ClassVar[Node] = {}
+    name_hint: ClassVar[str] = ""
     has_columns = False
 
     def __init__(self, document: Node, key: str, within: str) -> None:
