@@ -88,7 +88,8 @@ def test_twenty_terabytes_without_importing_the_gateway():
     ("arguments", "words"),
     [
         ("traffic --model-mb nan --rounds 1 --clients 1", "--model-mb"),
-        ("traffic sum --values 5 --rounds 2", "may have only"),
+        ("traffic sum --values 5 --rounds 2", "--rounds: `sum` has no use for it"),
+        ("traffic --rounds 2", "--model-mb, --clients: `training` needs it"),
         ("budget --epsilon 1 --price 1 --error 1", "at most one"),
         ("attack --budget nan", "--budget"),
         ("--json budget --epsilon 1", "after `budget`"),

@@ -4,13 +4,16 @@ import itertools
 import json
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from epsiledger.cli.advice_commands import app
 from epsiledger.cli.sample.clinic import write_clinic
 from epsiledger.client.jobs import read_spec_file
 from epsiledger.gateway.advice import starters
@@ -91,7 +94,8 @@ def test_a_starter_is_an_example_or_runs(name, tmp_path):
         return
     (tmp_path / example.name).write_text(files[example.name])
     with trial_of(spec := read_spec_file(tmp_path / example.name), tmp_path) as trial:
-        assert trial.run(spec).disclosures
+        report = trial.run(spec)
+    assert report.disclosures if name.endswith("-exact") else report.charges
 
 
 def test_the_starter_query_is_answered_under_the_starter_policy(tmp_path):
@@ -125,13 +129,28 @@ def test_a_starter_overwrites_nothing(tmp_path):
 
 def test_a_terminal_is_asked_only_what_is_open():
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"77\n3\nmany\n20000\nn\nn\ny\n")
+    os.write(keyboard, b"77\n3\nmany\n1.5\n20,000\nn\nn\ny\n")
     command = [*EPSILEDGER, "advise", "--no-may-leave"]
-    said = subprocess.check_output(command, stdin=terminal, text=True, timeout=60)
+    done = subprocess.run(command, stdin=terminal, capture_output=True, text=True, timeout=60)
     os.close(keyboard)
     os.close(terminal)
-    assert "Federated learning" in said
-    assert ("random error" in said, "May the rows leave" in said) == (True, False)
+    assert done.stdout.startswith("\nFederated learning") and "Assumed" not in done.stdout
+    assert ("random error" in done.stderr, "May the rows leave" in done.stderr) == (True, False)
+
+
+def test_a_script_is_told_what_was_assumed_and_is_asked_nothing_needless():
+    told = ["advise", "--task", "statistics", "--people", 5000, "--no-may-leave", "--error-ok"]
+    advice = json.loads(run(*told, "--json").stdout)
+    assert advice["route"]["family"] == "mpc"
+    assert list(advice["assumed"]) == ["--trusted-readers", "--one-owner"]
+
+
+def test_every_command_that_the_advice_names_runs_as_it_stands():
+    advised = " ".join(str(advice) for _, advice in every_advice())
+    commands = set(re.findall(r"`epsiledger (advise [^`]+)`", advised))
+    assert len(commands) == 6
+    for command in commands:
+        assert CliRunner().invoke(app, command.split()[1:]).exit_code == 0, command
 
 
 def test_a_script_is_told_which_option_is_missing():

@@ -96,7 +96,7 @@ def test_bad_input_is_named_and_stays_text(office):
         ("advisor", {"task": HOSTILE}, "no task"),
         ("advisor", {"task": "training", "people": HOSTILE}, "whole number"),
         ("advisor/traffic", {"model_mb": HOSTILE}, "Model size in MB: it must be"),
-        ("advisor/traffic", {"rounds": "5"}, "needs"),
+        ("advisor/traffic", {"rounds": "5"}, "Clients in a round: training needs it"),
         ("advisor/traffic", {"work": "sum", "values": "300000"}, "at most 250,000"),
         ("advisor/budget", {"epsilon": "nan"}, "Budget ε: it must be"),
         ("advisor/budget", {"epsilon": "1", "delta": "0"}, "composition: basic"),

@@ -1,6 +1,7 @@
 """`epsiledger advise`. It needs no gateway, and each command imports only what it uses."""
 
 import json
+import re
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from epsiledger.errors import SetupError
+from epsiledger.gateway.advice import starters
 from epsiledger.gateway.advice.questions import (
+    FEWEST_PEOPLE,
     QUESTIONS,
     TASKS,
     USUAL_BUDGET,
@@ -28,8 +31,13 @@ app = typer.Typer(invoke_without_command=True)
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Settings = TypeVar("Settings", bound="BaseModel")
 
-# A script that is silent on these means the case that the routes are for.
-_UNLESS_ASKED: dict[str, Any] = {"people": 10**6, "trusted_readers": False, "one_owner": False}
+# A script that is silent on these means the case that the routes are for, and is told so.
+_UNLESS_TOLD: dict[str, tuple[Any, str]] = {
+    "people": (FEWEST_PEOPLE, f"The data has at least {FEWEST_PEOPLE:,} people."),
+    "trusted_readers": (False, "Those who get the results may not see the rows."),
+    "one_owner": (False, "Several organisations hold the rows."),
+}
+_TASK_HELP = f"{QUESTIONS['task']} One of: {', '.join(Task)}."
 
 
 def add_to(main: typer.Typer) -> None:
@@ -45,11 +53,19 @@ def _yes_or_no(name: str) -> Any:
     return typer.Option(flags, help=QUESTIONS[name], show_default=False)
 
 
+def _whole_number(typed: str) -> int:
+    if not re.fullmatch(r"\d{1,12}|\d{1,3}([,. ]\d{3}){1,3}", typed):
+        raise typer.BadParameter("Give a whole number, such as 50,000.")
+    return int(re.sub(r"\D", "", typed))
+
+
 @app.callback()
 def advise(
     context: typer.Context,
-    task: Annotated[Task | None, typer.Option(help=QUESTIONS["task"])] = None,
-    people: Annotated[int | None, typer.Option(min=0, help=QUESTIONS["people"])] = None,
+    task: Annotated[Task | None, typer.Option("--task", metavar="TASK", help=_TASK_HELP)] = None,
+    people: Annotated[
+        int | None, typer.Option(parser=_whole_number, metavar="N", help=QUESTIONS["people"])
+    ] = None,
     trusted_readers: Annotated[bool | None, _yes_or_no("trusted_readers")] = None,
     one_owner: Annotated[bool | None, _yes_or_no("one_owner")] = None,
     may_leave: Annotated[bool | None, _yes_or_no("may_leave")] = None,
@@ -71,37 +87,48 @@ def advise(
         if as_json or answers != Answers():
             raise typer.BadParameter(f"put the options after `{context.invoked_subcommand}`")
         return
-    answer_to = _ask if sys.stdin.isatty() and not as_json else _assume
+    can_ask, assumed = sys.stdin.isatty() and not as_json, dict[str, str]()
     while True:
         try:
             advice = recommend(answers)
             break
-        except Unanswered as open_question:
-            answers = replace(answers, **{open_question.name: answer_to(open_question.name)})
-    whole = asdict(advice) | {"answers": asdict(answers)}
-    print(json.dumps(whole)) if as_json else print_advice(advice)
+        except Unanswered as question:
+            if can_ask:
+                answer = _ask(question.name)
+            else:
+                answer, assumed[_option(question.name)] = _assumption(question.name)
+            answers = replace(answers, **{question.name: answer})
+    if as_json:
+        print(json.dumps(asdict(advice) | {"assumed": assumed}))
+    else:
+        print_advice(advice, assumed)
 
 
 def _ask(name: str) -> Any:
-    from rich.prompt import Confirm, IntPrompt
+    """On standard error, so that the questions are seen when the advice goes to a file."""
+    from rich.console import Console
+    from rich.prompt import Confirm, IntPrompt, Prompt
 
+    console, question = Console(stderr=True, highlight=False), QUESTIONS[name]
     try:
-        if name == "people":
-            while (people := IntPrompt.ask(QUESTIONS[name])) < 0:
-                print("That cannot be negative.")
-            return people
+        while name == "people":
+            try:
+                return _whole_number(Prompt.ask(question, console=console))
+            except typer.BadParameter as fault:
+                console.print(fault.message)
         if name != "task":
-            return Confirm.ask(QUESTIONS[name])
+            return Confirm.ask(question, console=console)
         numbers = [str(number) for number in range(1, len(TASKS) + 1)]
-        print(*map("{:>3}. {}".format, numbers, TASKS.values()), sep="\n")
-        return list(TASKS)[IntPrompt.ask(QUESTIONS[name], choices=numbers, show_choices=False) - 1]
+        console.print(*map("{:>3}. {}".format, numbers, TASKS.values()), sep="\n")
+        chosen = IntPrompt.ask(question, console=console, choices=numbers, show_choices=False)
+        return list(TASKS)[chosen - 1]
     except EOFError:
         raise typer.Abort from None
 
 
-def _assume(name: str) -> Any:
-    if name in _UNLESS_ASKED:
-        return _UNLESS_ASKED[name]
+def _assumption(name: str) -> tuple[Any, str]:
+    if name in _UNLESS_TOLD:
+        return _UNLESS_TOLD[name]
     options = f"{_option(name)} or {_option(f'no_{name}')}"
     if name == "task":
         options = f"--task, as one of {', '.join(Task)}"
@@ -110,13 +137,11 @@ def _assume(name: str) -> Any:
 
 @app.command()
 def starter(
-    name: Annotated[str, typer.Argument(help="As the advice gives it, such as sum.")],
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(starters.NAMES)}.")],
     folder: Annotated[Path, typer.Argument(file_okay=False)] = Path(),
 ) -> None:
     """Write a starter spec, which `epsiledger job try` runs."""
-    from epsiledger.gateway.advice.starters import job_starter
-
-    files = {folder / each: text for each, text in job_starter(name).files.items()}
+    files = {folder / each: text for each, text in starters.job_starter(name).files.items()}
     for path, text in files.items():
         if path.exists() and path.read_bytes() != text.encode():
             raise SetupError(f"There is already another {path}. Name another folder.")
@@ -132,15 +157,18 @@ def _checked(model: type[Settings], **options: Any) -> Settings:
     try:
         return model(**{name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
-        fault = error.errors()[0]
-        hint = _option(str(fault["loc"][0])) if fault["loc"] else None
-        message = fault["msg"].removeprefix("Value error, ")
-        raise typer.BadParameter(message, param_hint=hint) from None
+        faults = error.errors()
+        message = faults[0]["msg"]
+        alike = [_option(str(f["loc"][0])) for f in faults if f["loc"] and f["msg"] == message]
+        message = message.removeprefix("Value error, ")
+        raise typer.BadParameter(message, param_hint=", ".join(alike) or None) from None
 
 
 @app.command()
 def traffic(
-    work: Annotated[Work, typer.Argument()] = Work.TRAINING,
+    work: Annotated[
+        Work, typer.Argument(metavar="WORK", help=f"One of: {', '.join(Work)}.")
+    ] = Work.TRAINING,
     model_mb: Annotated[float | None, typer.Option(help="Training: the model's size.")] = None,
     rounds: Annotated[int | None, typer.Option(help="Training.")] = None,
     clients: Annotated[int | None, typer.Option(help="Training: in each round.")] = None,

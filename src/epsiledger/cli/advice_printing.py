@@ -1,5 +1,6 @@
 """Show the advisor's findings at a terminal."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -13,13 +14,17 @@ if TYPE_CHECKING:
     from epsiledger.gateway.advice.routes import Advice
     from epsiledger.gateway.advice.spending import Spending
 
-_console = Console(markup=False, highlight=False, emoji=False)
+# In a pipe each paragraph stays one line, so that it can be searched, and its commands copied.
+_console = Console(markup=False, highlight=False, emoji=False, soft_wrap=not sys.stdout.isatty())
 
 
-def print_advice(advice: "Advice") -> None:
+def print_advice(advice: "Advice", assumed: dict[str, str]) -> None:
     route = advice.route
     _console.print(f"\n{route.name if route else 'None of these routes fits'}", style="bold")
     _console.print(advice.reason)
+    if assumed:
+        said = (f"  {words} ({option})" for option, words in assumed.items())
+        _console.print("\nAssumed, unless you say otherwise:", *said, sep="\n")
     if not route:
         return
     for heading, text in (("Trust", route.trust), ("Cost", route.cost), ("Pitfall", route.pitfall)):

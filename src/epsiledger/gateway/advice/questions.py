@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+FEWEST_PEOPLE = 1000
+
 
 class Task(StrEnum):
     STATISTICS = "statistics"

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from epsiledger.gateway.advice.questions import Answers, Task, Unanswered
+from epsiledger.gateway.advice.questions import FEWEST_PEOPLE, Answers, Task, Unanswered
 from epsiledger.gateway.advice.starters import Starter, job_starter, query_starter
-
-FEWEST_PEOPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class Advice:
 
 _HONEST = "Every party follows the protocol, though it may study what it sees."
 _DEALER = "A third party deals random numbers, sees no data, and must collude with no owner."
+_BY_IDS = "Traffic and time grow with the number of ids."
 _SAME_IDS = (
     "Ids must be spelled alike at both owners. Whoever is spelled differently is left out, and "
     "no one can see that."
@@ -44,7 +43,7 @@ def _protocols(exact: bool) -> dict[Task, Route]:
         "mpc",
         "Multi-party computation: a private set intersection",
         f"{_HONEST} A dealer makes it quicker, and must collude with neither owner.",
-        "Traffic and time grow with the number of ids. See `epsiledger advise traffic overlap`.",
+        f"{_BY_IDS} See `epsiledger advise traffic overlap --ids 100000`.",
         _SAME_IDS,
         "set-intersection",
         job_starter("intersection-size", exact),
@@ -55,7 +54,7 @@ def _protocols(exact: bool) -> dict[Task, Route]:
             "Multi-party computation: a secret-shared sum",
             f"{_HONEST} Parties do not tell each other their inputs or their noise.",
             "Each owner runs the query once, and little is sent. "
-            "See `epsiledger advise traffic sum`.",
+            "See `epsiledger advise traffic sum --values 1000`.",
             "Secret sharing hides the inputs, and not what the answer implies: of two parties, "
             "each can take its own part away and have the other's.",
             "mpc",
@@ -66,7 +65,7 @@ def _protocols(exact: bool) -> dict[Task, Route]:
             "Federated learning, with secure aggregation",
             f"{_HONEST} The aggregator sees only sums, unless it colludes with the other clients.",
             "The model goes to each client and back in every round. It needs the `learn` extra. "
-            "See `epsiledger advise traffic`.",
+            "See `epsiledger advise traffic --model-mb 1 --rounds 100 --clients 3`.",
             "Keeping rows at home does not make a model private: updates and weights can give "
             "rows away. The noise that stops this costs accuracy, most for large models and few "
             "people.",
@@ -86,8 +85,7 @@ def _protocols(exact: bool) -> dict[Task, Route]:
         Task.OVERLAP: overlap,
         Task.OVERLAP_SUM: replace(
             overlap,
-            cost="Traffic and time grow with the number of ids. "
-            "See `epsiledger advise traffic overlap-sum`.",
+            cost=f"{_BY_IDS} See `epsiledger advise traffic overlap-sum --ids 100000`.",
             starter=job_starter("intersection-sum", exact),
         ),
         Task.PRODUCTS: Route(
@@ -95,7 +93,7 @@ def _protocols(exact: bool) -> dict[Task, Route]:
             "Multi-party computation: products of secret shares",
             f"{_HONEST} {_DEALER}",
             "Traffic grows with the range of ids, whoever has rows. "
-            "See `epsiledger advise traffic products`.",
+            "See `epsiledger advise traffic products --ids 100000`.",
             "The owners must number people alike, with integers in one public range.",
             "mpc",
             job_starter("inner-product", exact),
@@ -142,7 +140,8 @@ def _gateway() -> Route:
         "Differential privacy: a gateway in front of the database",
         "Whoever runs the gateway and the database sees the rows. Analysts need not be trusted, "
         "even all together.",
-        "Noise on every answer, and a budget that runs out. See `epsiledger advise budget`.",
+        "Noise on every answer, and a budget that runs out. "
+        "See `epsiledger advise budget --epsilon 3`.",
         "Noise is as large for a small group as for a large one, so fine breakdowns drown. Any "
         "way to the rows around the gateway voids the guarantee.",
         "getting-started",
@@ -151,14 +150,14 @@ def _gateway() -> Route:
 
 
 def _private_training() -> Route:
-    return replace(
-        _protocols(exact=False)[Task.TRAINING],
-        family="dp",
-        name="Differential privacy: DP-SGD, as a `train` job with one party",
-        trust="The owner sees the rows. Whoever gets the model need not be trusted.",
-        cost="Some accuracy, and a part of the budget. It needs the `learn` extra.",
-        pitfall="Every run is charged, so tune on public or synthetic data. The starter has three "
-        "parties: keep one.",
+    return Route(
+        "dp",
+        "Differential privacy: DP-SGD, as a `train` job with one party",
+        "The owner sees the rows. Whoever gets the model need not be trusted.",
+        "Some accuracy, and a part of the budget. It needs the `learn` extra.",
+        "Every run is charged, so tune on public or synthetic data.",
+        "federated-learning",
+        job_starter("train-alone"),
     )
 
 
@@ -221,6 +220,8 @@ def _fitting(answers: Answers, task: Task) -> Iterator[tuple[Route, str]]:
 
     if protocol and not is_poolable:
         yield protocol, "The rows may not leave their owners, and a protocol computes this there."
+        if answers.trusted_hardware is None:  # it could only add an alternative
+            return
     if is_joint and is_sql and not exact and _says(answers, "trusted_hardware"):
         why = "The rows may leave" if is_poolable else "No protocol here runs any SQL on joins"
         yield _enclave(), f"{why}, and trusted hardware keeps them from whoever runs the machine."
@@ -235,7 +236,8 @@ def _why_none_is_left(answers: Answers) -> str:
     if not answers.error_ok:
         return (
             "An exact answer can give a person away, and both the gateway and the enclave add "
-            "noise. See how little with `epsiledger advise budget`, or else use access control."
+            "noise. See how little with `epsiledger advise budget --epsilon 3`, or else use access "
+            "control."
         )
     return (
         "Any SQL over joined rows needs them in one place, if only inside trusted hardware. "

@@ -31,8 +31,8 @@ def traffic_of_job(load: "Workload") -> tuple[int, str]:
         raise TooLarge(f"One job adds up at most {MOST_VALUES:,} values.", "Group more coarsely.")
     spec: dict[str, Any] = {"sql": "SELECT x FROM t", "epsilon": _EPSILON}
     columns = {"x": {"type": "integer", "bounds": [0, 100]}}
-    has_dealer = load.method == "kkrt"
-    basis = f"{load.parties} parties have {load.ids:,} ids each, and match by {_BY[load.method]}."
+    has_dealer, ids = load.method == "kkrt", counted(load.ids, "id")
+    basis = f"{load.parties} parties have {ids} each, and match by {_BY[load.method]}."
     match load.work:
         case Work.SUM:
             spec, has_dealer = spec | {"kind": "aggregate", "sql": "SELECT COUNT(*) FROM t"}, False
@@ -43,7 +43,7 @@ def traffic_of_job(load: "Workload") -> tuple[int, str]:
         case Work.PRODUCTS:
             spec["kind"] = "inner-product"
             columns["id"] = {"type": "integer", "bounds": [1, load.ids]}
-            basis = f"{load.parties} parties multiply a column each, over {load.ids:,} ids."
+            basis = f"{load.parties} parties multiply a column each, over {ids}."
         case Work.INTERSECTION:
             spec |= {"kind": "intersection", "method": load.method, "exact": True, "epsilon": None}
             has_dealer, basis = False, f"{basis} It is at most this, when all ids are shared."

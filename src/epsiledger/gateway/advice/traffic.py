@@ -5,7 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import InitErrorDetails
 from rich.filesize import decimal
 
 from epsiledger.gateway.advice.questions import Work
@@ -38,15 +39,16 @@ class Workload(BaseModel):
     def _check_settings(self) -> Self:
         needed, optional = SETTINGS[self.work]
         given = self.model_fields_set - {"work"}
-        if not set(needed) <= given <= {*needed, *optional}:
-            raise ValueError(
-                f"`{self.work}` needs {_listed(needed)}, and may have only {_listed(optional)} too"
-            )
+        wrong = {name: "needs it" for name in needed if name not in given}
+        wrong |= dict.fromkeys(sorted(given - {*needed, *optional}), "has no use for it")
+        if wrong:  # raised so that each fault is shown under its option's or field's own name
+            faults = [_fault(name, f"`{self.work}` {words}") for name, words in wrong.items()]
+            raise ValidationError.from_exception_data("Workload", faults)
         return self
 
 
-def _listed(names: tuple[str, ...]) -> str:
-    return ", ".join(f"`{name.replace('_', '-')}`" for name in names)
+def _fault(name: str, words: str) -> InitErrorDetails:
+    return {"type": "value_error", "loc": (name,), "input": None, "ctx": {"error": words}}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Files to start from. Each is a link to an example, which a wheel holds as a file."""
+"""Files to start from. Most are links to examples, which a wheel holds as files."""
 
 import re
 from dataclasses import dataclass
@@ -19,8 +19,10 @@ _JOBS = {  # each with the files that it needs beside it
     "larger": (),
     "scores": ("models/risk.json",),
     "enclave": (),
+    "train-alone": (),
 }
-NAMES = [*_JOBS, *(name + _EXACT for name in _JOBS if name != "enclave")]
+_ONLY_WITH_NOISE = ("enclave", "train-alone")
+NAMES = [*_JOBS, *(name + _EXACT for name in _JOBS if name not in _ONLY_WITH_NOISE)]
 
 
 @dataclass(frozen=True)
