@@ -15,9 +15,6 @@ from epsiledger.workflows.vertical.designs import Design, design_of
 from epsiledger.workflows.vertical.logistic.inputs import Inputs, inputs_of
 from epsiledger.workflows.vertical.logistic.moments import Plan
 from epsiledger.workflows.vertical.logistic.products import Multiplier
-from epsiledger.workflows.vertical.logistic.scoring import (
-    shown_scores,
-)
 from epsiledger.workflows.vertical.logistic.settings import TWO_NOISES, LinearModel, Penalty
 from epsiledger.workflows.vertical.quoting import listed, vertical_terms
 from epsiledger.workflows.vertical.transfer.lessons import Lesson
@@ -44,7 +41,7 @@ class Job(LinearModel):
         first, learner, partners = design.label_holder, self.scorers[0], listed(self.scorers)
         sums = f"sums over the shared people of the columns of {partners}, times each other and "
         sums += "times a blend of the label and its prediction"
-        shown = list(shown_scores(self.scorers, "each held-out person"))
+        shown = []
         if not price:
             shown.append(
                 f"The parties learn {sums}, and {first} the held-out people's counts by score and "
@@ -55,10 +52,9 @@ class Job(LinearModel):
         if price:
             second = next(name for name in self.parties if name != first)
             learns[second] += f" Such sums of the columns of {first} too, over all its people."
-        learns[learner] += (
-            " The mean label, likewise. The held-out people's scores, but not their labels."
-        )
+        learns[learner] += " The mean label, likewise."
         learns[first] = f"Some of the {sums}, and counts by score and label, {noise} noise."
+        tallied = self.measuring(design, price).traffic(size or 0)
         return vertical_terms(
             design,
             setting,
@@ -68,7 +64,7 @@ class Job(LinearModel):
             learns=learns,
             disclosures=shown,
             assumptions=[TWO_NOISES] if price else [],
-            traffic=size and lesson.traffic(size, self.key_bits),
+            traffic=size and lesson.traffic(size, self.key_bits) + tallied,
             figures={"noise_on_each_sum": lesson.deviation} if price else {},
         )
 
@@ -77,7 +73,8 @@ class Job(LinearModel):
         lesson share the whole price, and the measures get it again."""
         design = design_of(self, party.setting)
         own, plan = self._plans(design, party.terms.price)
-        lesson = Lesson(party, design, plan, Multiplier(party, self.key_bits))
+        measuring = self.measuring(design, party.terms.price)
+        lesson = Lesson(party, plan, Multiplier(party, self.key_bits), measuring)
         if party.name == design.label_holder:
             return lesson.teach(own, self.teacher_weight)
         lesson.learn(own, self.l2)

@@ -53,6 +53,8 @@ class Opening:
 
     def noised(self, share: Words, deviation: float) -> Words:
         """So that the noise which any one holder does not know has this deviation."""
+        if not deviation:
+            return share
         own = deviation * STEPS / math.sqrt(len(self._holders) - 1)
         return share + rounded_gaussian(np.zeros(share.shape), own).view(np.uint64)
 

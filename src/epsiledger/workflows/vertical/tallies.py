@@ -1,12 +1,13 @@
-"""Noisy counts of held-out people by a score that is a sum of parts, which nobody gets to see."""
+"""Counts of held-out people by a score that is a sum of parts, which nobody gets to see."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from epsiledger.mechanisms.noise import Floats
 from epsiledger.workflows.homomorphic.paillier.keys import KeyBits
+from epsiledger.workflows.homomorphic.paillier.packing import Packing
 from epsiledger.workflows.homomorphic.paillier.scheme import Paillier
-from epsiledger.workflows.homomorphic.schemes import Roles
+from epsiledger.workflows.homomorphic.schemes import Roles, masked_ceiling
 from epsiledger.workflows.mpc.masks import stream_for, stream_from
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.vertical.cohorts import Cohort
@@ -22,6 +23,8 @@ from epsiledger.workflows.vertical.shares import (
 
 Levels = NDArray[np.int64]
 
+LEVELS = 36  # that a party's part of a score is rounded to, on average over the parties
+
 
 def count_sums(
     party: Party,
@@ -33,7 +36,7 @@ def count_sums(
     key_bits: KeyBits,
 ) -> Counts | None:
     """At the label holder. Each holder has a level from 0 for each of `cohort.testing`, and the
-    public `bins` has the bin of each sum that the levels can have."""
+    public `bins` has the bin of each sum that the levels can have. A `deviation` of 0 is exact."""
     peers, (first, computer, *_) = party.peers, design.holders
     span, people = len(bins), len(levels)
     width = 2 * span  # a circle with a stretch for each of two groups
@@ -61,6 +64,13 @@ def count_sums(
     if party.name != first:
         return None
     return Counts(by_label, by_period, summed_deviation(deviation, len(design.holders)))
+
+
+def traffic(design: Design, people: int, span: int, key_bits: KeyBits) -> int:
+    """In bytes, for so many shared people, and so many sums that their levels can have."""
+    tested, width = round(people * design.spec.held_out), 2 * span
+    a_row = Packing(key_bits, masked_ceiling(tested)).plaintexts_for(width) * key_bits // 4
+    return (tested + width) * a_row * (1 + bool(design.period))
 
 
 def _between_two(party: Party, design: Design, levels: Levels, width: int) -> Levels:

@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit
 from epsiledger.errors import QueryRefused
 from epsiledger.mechanisms.noise import Mechanism, Noise
 from epsiledger.workflows.parties.peers import Garbage
-from epsiledger.workflows.vertical.logistic import moments, products
+from epsiledger.workflows.vertical.logistic import moments, products, scoring
 from epsiledger.workflows.vertical.logistic.inputs import Inputs
 from epsiledger.workflows.vertical.logistic.moments import Plan, open_moments
 from epsiledger.workflows.vertical.logistic.products import Multiplier, Product
@@ -120,6 +120,14 @@ def test_a_private_model_is_useful_and_differs_each_time(three):
     assert np.abs(scores[0] - scores[1]).max() > 0.01
 
 
+def test_a_private_model_is_measured_well_though_no_score_is_opened(three, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(scoring, "summed_scores")
+        outcome = three.run("logistic", epsilon=5000, bins=4)
+    tested = SHARED[is_held_out(SHARED)]
+    assert outcome.result["auc"] == pytest.approx(auc(three.score(tested), tested.y), abs=0.012)
+
+
 def test_the_label_holder_sees_only_the_total_of_the_partners_scores():
     own, seen = {"a": [1.0, 2.0], "b": [0.5, -3.0], "c": [0.25, 0.0]}, {}
 
@@ -166,8 +174,8 @@ def test_training_people_are_shown_only_by_refinements(three):
     def shown(**settings):
         return " ".join(three.terms("logistic", **settings).disclosures)
 
-    assert "training" not in shown(epsilon=1)
-    assert "each held-out person" in shown(epsilon=1)
+    assert not any(word in shown(epsilon=1) for word in ("training", "held-out", "score"))
+    assert "each held-out person" in shown(exact=True)
     assert "each training person" not in shown(exact=True)
     assert "each training person" in shown(exact=True, refinements=1)
 

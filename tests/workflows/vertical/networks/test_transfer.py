@@ -33,6 +33,7 @@ def test_two_partners_score_without_the_label_holder(tmp_path, mode):
     three = Consortium(tmp_path, frames, SQL | {"bank": "SELECT a, late, y FROM t"})
     outcome, shared = three.run("transfer", period="late", **mode), FRAME[2000:3000]
     tested = shared[is_held_out(shared)]
+    assert not any("each held-out" in each for each in three.last.terms(three.setting).disclosures)
     assert three.last.scorers == ["shop", "telco"]
     assert auc(three.score(FRAME[3000:]), FRAME[3000:].y) > 0.78
     close = pytest.approx(auc(three.score(tested), tested.y), abs=0.01 if "exact" in mode else 0.2)

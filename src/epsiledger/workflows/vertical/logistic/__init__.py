@@ -9,5 +9,6 @@ columns. So one encrypted pass is enough, and nobody sees a training person's sc
     solving     the weights that follow from them
     refining    further passes to the exact maximum of the likelihood
     scoring     each party's part, and the sum of their scores
+    measuring   held-out people's counts by score, with no score shown
     settings    what a spec of such a model has
 """

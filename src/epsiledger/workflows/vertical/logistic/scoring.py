@@ -28,6 +28,10 @@ class LinearPart(Model):
             raise ValueError("there must be a weight for each input")
         return self
 
+    def terms(self, columns: Cells, people: int) -> Floats:
+        """Of each person's score, without the bias."""
+        return self.inputs.real(columns, people) @ np.array(self.weights)
+
 
 def receive_floats(peers: Peers, sender: str, shape: Sequence[int]) -> Floats:
     values = peers.receive_array(sender, np.float64, shape)
@@ -58,8 +62,7 @@ def own_part(
 def joint_chances(
     peers: Peers, scorers: Sequence[str], part: LinearPart, columns: Cells, people: int
 ) -> Floats | None:
-    own = part.inputs.real(columns, people) @ np.array(part.weights) + part.bias
-    total = summed_scores(peers, scorers, own)
+    total = summed_scores(peers, scorers, part.terms(columns, people) + part.bias)
     return expit(total) if peers.me == scorers[0] else None
 
 

@@ -56,16 +56,28 @@ class Solver:
         midpoint = float(weights @ moments.means) + gap * (0.5 - rate)
         return Line(slope * weights, float(logit(rate)) - slope * midpoint)
 
+    def spread(self, line: Line) -> tuple[dict[str, float], dict[str, float], float]:
+        """The mean and the deviation of each party's part of a score, and the whole's deviation."""
+        weights, own = line.weights, places(self._inputs)
+        return (
+            {party: float(weights[at] @ self.moments.means[at]) for party, at in own.items()},
+            {party: self._deviation(line, at) for party, at in own.items()},
+            self._deviation(line, slice(None)),
+        )
+
     def importance(self, line: Line) -> dict[str, list[float]]:
         """The deviation of each column's term in the score."""
-        found = {}
-        for party, own in places(self._inputs).items():
-            weights, scatter = line.weights[own], self._scatter[own, own] / self.moments.people
-            found[party] = [
-                math.sqrt(max(weights[at] @ scatter[at, at] @ weights[at], 0))
+        return {
+            party: [
+                self._deviation(line, slice(own.start + at.start, own.start + at.stop))
                 for at in self._inputs[party].spans()
             ]
-        return found
+            for party, own in places(self._inputs).items()
+        }
+
+    def _deviation(self, line: Line, inputs: slice) -> float:
+        weights, scatter = line.weights[inputs], self._scatter[inputs, inputs]
+        return math.sqrt(max(weights @ scatter @ weights / self.moments.people, 0))
 
 
 def places(inputs: Mapping[str, Inputs]) -> dict[str, slice]:

@@ -5,6 +5,5 @@ order, and its distance from what the label holder's network has learned from al
 With linear networks that meet at the score, their sum is least squares against a blend of the label
 and the label holder's prediction. So it takes one encrypted pass.
 
-`teaching` makes the label holder's own model, `lessons` is the protocol, and `measuring` tests
-the result without showing a score or a label.
+`teaching` makes the label holder's own model, and `lessons` is the protocol.
 """

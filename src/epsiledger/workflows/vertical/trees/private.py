@@ -20,7 +20,7 @@ from epsiledger.workflows.parties.peers import Garbage
 from epsiledger.workflows.psi.alignment import usual_size
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.terms import Terms
-from epsiledger.workflows.vertical import shares
+from epsiledger.workflows.vertical import shares, tallies
 from epsiledger.workflows.vertical.binning import Binned, Bins, binned
 from epsiledger.workflows.vertical.cohorts import Cohort, gather
 from epsiledger.workflows.vertical.cross_sums import CrossSums
@@ -30,7 +30,7 @@ from epsiledger.workflows.vertical.models import save_part
 from epsiledger.workflows.vertical.quoting import listed, vertical_terms
 from epsiledger.workflows.vertical.reports import model_outcome
 from epsiledger.workflows.vertical.shares import Opening, Words, from_steps, in_steps
-from epsiledger.workflows.vertical.tallies import count_sums
+from epsiledger.workflows.vertical.tallies import LEVELS, count_sums
 from epsiledger.workflows.vertical.trees import forests
 from epsiledger.workflows.vertical.trees.forests import Forest
 from epsiledger.workflows.vertical.trees.nodes import Part
@@ -38,7 +38,6 @@ from epsiledger.workflows.vertical.trees.specs import Boosting
 
 _ROUNDS = 10
 _COUNT_SHARE = 0.12  # of the price's μ²
-_LEVELS = 36  # that a part's range is rounded to, for measuring
 _LEVELS_BELOW_ZERO = 6  # that have bins of their own
 _STEP = "Growing trees"
 
@@ -99,7 +98,7 @@ def terms(spec: Boosting, design: Design, setting: Setting, price: Price) -> Ter
         learns=dict.fromkeys(design.holders, own),
         assumptions=("No two parties collude. Any one may know its own noise.",),
         traffic=size * holders * (holders - 1) * (spec.key_bits // 4 + 8 * _ROUNDS)
-        + round(size * spec.held_out * (1 + bool(design.period))) * holders * spec.key_bits // 2,
+        + tallies.traffic(design, size, holders * LEVELS + 1, spec.key_bits),
         figures=Plan.of(spec, design, price.noise).figures(holders),
     )
 
@@ -189,9 +188,9 @@ class _Grower:
 def _measured(
     party: Party, spec: Boosting, design: Design, plan: Plan, cohort: Cohort, tested: Forest
 ) -> Counts | None:
-    levels = np.rint((tested.part - tested.low) * _LEVELS).astype(np.int64)
-    scores = np.arange(len(design.holders) * _LEVELS + 1) - len(design.partners) * _LEVELS // 2
-    bins = np.clip(scores, -_LEVELS_BELOW_ZERO, _LEVELS) + _LEVELS_BELOW_ZERO
+    levels = np.rint((tested.part - tested.low) * LEVELS).astype(np.int64)
+    scores = np.arange(len(design.holders) * LEVELS + 1) - len(design.partners) * LEVELS // 2
+    bins = np.clip(scores, -_LEVELS_BELOW_ZERO, LEVELS) + _LEVELS_BELOW_ZERO
     return count_sums(party, design, cohort, levels, bins, plan.measure_deviation, spec.key_bits)
 
 
