@@ -141,6 +141,24 @@ def test_a_person_is_reached_through_foreign_keys(site_of):
             site.ask(f"SELECT count(*) {unsafe}")
 
 
+def test_a_key_that_is_not_unique_gives_a_row_to_one_person_or_none(site_of):
+    script = """
+        CREATE TABLE orders (id INT, customer INT);
+        INSERT INTO orders VALUES (1, 1), (1, 1), (2, 2), (2, 3), (3, 4), (3, NULL);
+        CREATE TABLE lines (id INT, order_id INT);
+        INSERT INTO lines VALUES (1, 1), (2, 2), (3, 3), (2, 3);
+        CREATE TABLE parts (line INT); INSERT INTO parts VALUES (1), (2), (3)"""
+    tables = {
+        "orders": {"person": "customer"},
+        "lines": {"person_through": {"column": "order_id", "table": "orders", "key": "id"}},
+        "parts": {"person_through": {"column": "line", "table": "lines", "key": "id"}},
+    }
+    site = site_of(script, tables)
+    for table, key in (("lines", "order_id"), ("parts", "line")):
+        counts = ", ".join(f"count(*) FILTER (WHERE {key} = {at})" for at in (1, 2, 3))
+        assert site.rows(f"SELECT {counts} FROM {table}") == [[1, 0, 2 if table == "lines" else 1]]
+
+
 def test_person_columns_of_different_types_do_not_join(site_of):
     site = site_of(
         "CREATE TABLE a (p INT); CREATE TABLE b (p FLOAT8)",

@@ -82,12 +82,11 @@ def _counts(edition: Edition, table: CatalogTable) -> tuple[int, int, int]:
 def _fate(table: Table, rows: int, with_person: int) -> str:
     if table.person_per_row:
         return "each row is protected, and not someone who has several"
-    if with_person > rows:
-        return "the `key` of its `person_through` is not unique, so some rows have several people"
     if with_person == rows:
         return "every row has a person"
     fate = "are left out of every answer" if table.leaves_rows_out else "each count as a person"
-    return f"{rows - with_person:,} of {rows:,} rows have no person, and {fate}"
+    whose = "no person, or several" if table.person_through else "no person"
+    return f"{rows - with_person:,} of {rows:,} rows have {whose}, and {fate}"
 
 
 def _delta_warnings(policy: Policy, people: dict[str, int]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from epsiledger.analytics_backends.algebra.catalog import Catalog
 from epsiledger.analytics_backends.algebra.domains import Domain
 from epsiledger.analytics_backends.algebra.expressions import Call, Column, Expr, Type, text
 from epsiledger.analytics_backends.algebra.relations import (
+    Aggregate,
     Extend,
     Filter,
     Join,
@@ -16,7 +17,7 @@ from epsiledger.analytics_backends.algebra.relations import (
     Window,
     filtered,
 )
-from epsiledger.analytics_backends.functions.primitives import boolean, choice, is_known
+from epsiledger.analytics_backends.functions.primitives import all_of, boolean, choice, is_known
 from epsiledger.analytics_backends.inference.facts import Facts
 from epsiledger.analytics_backends.planner.erased import is_kept
 from epsiledger.analytics_backends.planner.labelled import Labelled, Personal, Planning, Shared
@@ -49,10 +50,8 @@ def label_scan(scan: Scan, planning: Planning) -> Labelled:
 def kept_rows(scan: Scan, catalog: Catalog) -> Relation:
     """The scan without the rows of erased people, for a copy of its table."""
     policy = scan.table.policy
-    if (link := policy.person_through) and scan.table.erased:
-        scan, foreign = _reading(scan, link.column)
-        parent, key = _reading(Scan(catalog[link.table], {}), link.key)
-        return Join(JoinKind.SEMI, scan, kept_rows(parent, catalog), boolean("eq", foreign, key))
+    if policy.person_through and scan.table.erased:
+        return _through_key(scan, catalog)[0]
     scan, person = _reading(scan, policy.person) if policy.person else (scan, None)
     return filtered(scan, is_kept(scan.table, person))
 
@@ -65,11 +64,8 @@ def _reading(scan: Scan, name: str) -> tuple[Scan, Column]:
 
 def _with_person(scan: Scan, planning: Planning) -> tuple[Relation, Column]:
     policy = scan.table.policy
-    if link := policy.person_through:
-        scan, foreign = _reading(scan, link.column)
-        parent, key = _reading(Scan(planning.catalog[link.table], {}), link.key)
-        owners, person = _with_person(parent, planning)
-        return Join(JoinKind.INNER, scan, owners, boolean("eq", foreign, key)), person
+    if policy.person_through:
+        return _through_key(scan, planning.catalog)
 
     number = Column("person", Type.INTEGER)
     if not policy.person:
@@ -88,6 +84,28 @@ def _with_person(scan: Scan, planning: Planning) -> tuple[Relation, Column]:
         spelled = choice("coalesce", spelled, _spelled(f"row of {scan.table.name} ", number))
     either = Column("person", Type.TEXT)
     return Extend(relation, {either: spelled}), either
+
+
+def _through_key(scan: Scan, catalog: Catalog) -> tuple[Relation, Column]:
+    """Nothing makes a source keep a key unique. A row whose key leads to several people is left
+    out: given to them all, it would count against none of their bounds in full."""
+    rows, first, last = _with_people(scan, catalog)
+    return Filter(rows, all_of([boolean("eq", first, last), is_kept(scan.table, first)])), first
+
+
+def _with_people(scan: Scan, catalog: Catalog) -> tuple[Relation, Column, Column]:
+    """Each row once, with the least and the greatest id among the people that it leads to."""
+    policy = scan.table.policy
+    if not (link := policy.person_through):
+        scan, person = _reading(scan, policy.person or "")
+        return scan, person, person
+    scan, foreign = _reading(scan, link.column)
+    parent, key = _reading(Scan(catalog[link.table], {}), link.key)
+    parents, least, greatest = _with_people(parent, catalog)
+    first, last = replace(least), replace(greatest)
+    ends = {first: Reduction("min", (least,)), last: Reduction("max", (greatest,))}
+    owners = Aggregate(parents, (key,), ends)
+    return Join(JoinKind.INNER, scan, owners, boolean("eq", foreign, key)), first, last
 
 
 def _spelled(prefix: str, column: Column) -> Expr:
