@@ -198,7 +198,10 @@ def test_a_total_that_the_policy_lists_is_a_record(site_of):
 def test_one_row_cannot_fail_a_reload_and_only_the_log_hears_of_it(
     site_of, tmp_path, caplog, row, count
 ):
-    site, sql = site_of(CLEAN), "SELECT count(*) FROM t"
+    site, sql = (
+        site_of(CLEAN, columns=COLUMNS | {"id": {"type": "integer"}}),
+        "SELECT count(*) FROM t",
+    )
     (tmp_path / "t.csv").write_bytes(CLEAN.encode().replace(b"\n", b"\n" + row + b"\n", 1))
     after = site.ask(sql)
     assert after.rows == [[count]] and "t.csv" not in " ".join(after.notes)
@@ -248,14 +251,38 @@ def test_a_file_without_a_header_is_read_by_position(site_of, tmp_path):
         site_of(None, "t.txt", named | {"n": {"type": "integer", "position": 1}})
 
 
-def test_no_row_changes_the_type_of_a_drafted_id(site_of, open_site, tmp_path, caplog):
-    site_of(CLEAN)
-    assert "the type of the id `id` is read off private rows" in caplog.text
-    caplog.clear()
+@pytest.mark.parametrize("other", ["3", "x9", "007", "3.5"])
+def test_no_row_changes_what_analysts_see_of_an_unlisted_id(site_of, other):
+    site = site_of(CLEAN + f"{other},1,2024-01-31,a\n")
+    assert site.ask("SELECT id FROM t LIMIT 0").columns[0].type == "text"
+    filters = "id = 2", "id = '2'", "id % 2 = 0", "id IN (2, 9)", "id BETWEEN 2 AND 2.5", "id ~ '2'"
+    counts = ", ".join(f"count(*) FILTER (WHERE {each})" for each in filters)
+    assert site.rows(f"SELECT {counts} FROM t") == [[2] * len(filters)]
+
+
+def test_an_unlisted_id_that_is_written_as_a_float_is_the_same_person(site_of):
+    site = site_of("id\n100000\n100000.0\n1e+05\n7\n007\n7.5\n1.25e+01\n", columns={})
+    assert site.rows("SELECT count(*), count(DISTINCT id) FROM t") == [[7, 5]]
+
+
+@pytest.mark.parametrize(
+    ("listed", "kind"), [({}, "text"), ({"id": {"type": "integer"}}, "integer")]
+)
+def test_a_files_unlisted_id_joins_a_typed_one(open_site, tmp_path, listed, kind):
+    (folder := tmp_path / "both").mkdir()
+    (folder / "t.csv").write_text(CLEAN)
+    duckdb.sql("SELECT 2 AS id").write_parquet(str(folder / "u.parquet"))
+    tables = {"t": {"person": "id"}, "u": {"person": "id", "columns": listed}}
+    site = open_site(policy_for(folder, tables))
+    assert site.ask("SELECT id FROM t LIMIT 0").columns[0].type == kind
+    assert site.rows("SELECT count(*) FROM t JOIN u USING (id)") == [[2]]
+
+
+def test_a_drafted_id_is_held_to_its_type(open_site, tmp_path):
+    (tmp_path / "t.csv").write_text(CLEAN)
     draft = yaml.safe_load(draft_policy(str(tmp_path / "t.csv"), None, "id"))
     assert draft["datasets"]["t"]["tables"]["t"]["columns"]["id"] == {"type": "integer"}
     open_site(draft, "drafted")
-    assert "private rows" not in caplog.text
     (tmp_path / "t.csv").write_text(CLEAN + "x9,1,2024-01-31,a\n")
     with pytest.raises(SetupError, match="'x9' is not a valid integer"):
         open_site(draft, "drafted")

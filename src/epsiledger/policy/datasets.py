@@ -131,6 +131,27 @@ class Dataset(Model):
             found[link.column] = link.table
         return found | ({own.person: None} if own.person else {})
 
+    def key_of(self, table: str, column: str) -> str | None:
+        """The key that an identifying column holds, by the name that it has in its own table.
+        None if it holds the person."""
+        owner, link = self.identifying_columns(table)[column], self.tables[table].person_through
+        key = link.key if link and link.column == column else column
+        if owner is None or key.lower() == (self.tables[owner].person or "").lower():
+            return None
+        return f"{owner}.{key}".lower()
+
+    def id_type(self, table: str, column: str) -> ColumnType:
+        """For a source without a schema: the type that any table lists for these ids, or text.
+        It is never read off the rows, since analysts would see what one row had changed."""
+        listed = (
+            other.columns[found].type
+            for name, other in self.tables.items()
+            for each in self.identifying_columns(name)
+            if self.key_of(name, each) == self.key_of(table, column)
+            if (found := match_name(each, other.columns))
+        )
+        return next(listed, ColumnType.TEXT)
+
     def epoch_start(self, moment: datetime) -> datetime | None:
         """When answers last expired by the calendar, if they ever do."""
         period = _REFRESH_PERIODS.get(self.refresh)

@@ -7,6 +7,7 @@ from datetime import datetime, time
 from epsiledger.analytics_backends.algebra.expressions import (
     MOMENTS,
     NUMBERS,
+    Column,
     Expr,
     Literal,
     Overflowed,
@@ -36,6 +37,8 @@ _NUDGE = 1 + 2.0**-50
 
 def unify(exprs: Sequence[Expr], where: str) -> list[Expr]:
     """Convert to the one type that all of them can take."""
+    if any(expr.type in NUMBERS for expr in exprs):
+        exprs = [cast(each, Type.INTEGER) if _is_text_id(each) else each for each in exprs]
     types = list(dict.fromkeys(expr.type for expr in exprs if expr.type is not Type.UNKNOWN))
     target = (*types, Type.TEXT)[0]
     if len(types) > 1:
@@ -47,6 +50,11 @@ def unify(exprs: Sequence[Expr], where: str) -> list[Expr]:
             raise QueryRefused(f"{where} cannot mix {types[0]} with {types[1]}.", way_out)
         target = max(types, key=family.index)
     return [cast(expr, target) for expr in exprs]
+
+
+def _is_text_id(expr: Expr) -> bool:
+    """A file's ids are text unless the policy lists them, though most are written as numbers."""
+    return isinstance(expr, Column) and expr.type is Type.TEXT and bool(expr.identifies)
 
 
 def expect(expr: Expr, kind: Type, where: str) -> Expr:

@@ -11,6 +11,7 @@ from epsiledger.policy.columns import Column, ColumnType, Spelling
 _MISSING = ("na", "n/a", "#n/a", "null", "none", "?", "\\n")
 _ERROR = r"#(DIV/0!|NAME\?|GETTING_DATA|(NULL|NUM|REF|VALUE|SPILL|CALC|MERGED|UNCALCULATED)!)"
 _ROUNDED_ID = r"\d\.\d+[eE]\+(1[1-9]|[2-9]\d)"
+_ID_AS_FLOAT = r"-?(0|[1-9]\d{0,17})\.0|\d(\.\d+)?e\+(0\d|10)"  # as pandas and R write one
 _ENDLESS = r"(?i)[-+]?(nan|inf|infinity)"
 _PLAIN = r"[-+−]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _TWO_WAYS = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
@@ -39,6 +40,7 @@ class Cells:
     is_sheet: bool
     is_id: bool = False
     is_person: bool = False
+    is_untyped: bool = False  # an id that the policy does not list
 
     def matches(self, pattern: str) -> str:
         return f"regexp_full_match({self.text}, {quoted(pattern)})"
@@ -77,6 +79,11 @@ class Cells:
                 is_error = f"{text} LIKE '#%' AND {self.matches(_ERROR)}"
                 if self.is_sheet:  # see how its numbers are written
                     text = rf"regexp_replace({text}, '^(-?\d+\.\d{{3}})e0$', '\1')"
+                if self.is_untyped:  # one person must not pass for two
+                    whole = self._if_whole(self.text)
+                    is_float = f"contains({self.text}, '.') OR contains({self.text}, '+')"
+                    respelled = f"CASE WHEN {self.matches(_ID_AS_FLOAT)} THEN {whole}::VARCHAR END"
+                    text = f"coalesce(CASE WHEN {is_float} THEN {respelled} END, {text})"
                 return f"CASE WHEN NOT ({is_error}) THEN {text} END"
             case ColumnType.BOOLEAN:
                 return (
@@ -87,8 +94,7 @@ class Cells:
             case ColumnType.INTEGER:
                 return (
                     f"CASE WHEN {self.matches('-?[0-9]+')} THEN TRY_CAST({text} AS BIGINT) "
-                    f"WHEN TRY_CAST({self._numeral} AS DOUBLE) % 1 = 0 "
-                    f"THEN TRY_CAST({self._numeral} AS BIGINT) END"
+                    f"ELSE {self._if_whole(self._numeral)} END"
                 )
             case ColumnType.REAL | ColumnType.NUMERIC:
                 return f"TRY_CAST({self._numeral} AS DOUBLE)"
@@ -101,6 +107,11 @@ class Cells:
                 )
             case ColumnType.TIMESTAMP:
                 return self._moment
+
+    @staticmethod
+    def _if_whole(numeral: str) -> str:
+        is_whole = f"TRY_CAST({numeral} AS DOUBLE) % 1 = 0"
+        return f"(CASE WHEN {is_whole} THEN TRY_CAST({numeral} AS BIGINT) END)"
 
     @property
     def _numeral(self) -> str:

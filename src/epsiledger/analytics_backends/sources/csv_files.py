@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 _TOTAL = r"(?i)((grand |sub-? ?)?totals?|sum|summe|gesamt|totaal|totale):?"
 _NUMBERS = r"( [-+−\d.,%$€£ \x{a0}\x{202f}eE]+| #\S+)*"
 _CODE = r"[0+]\d+|\d{19,}"
-_WHOLE_ID = r"-?(0|[1-9]\d{0,17})(\.0)?|\d(\.\d+)?e\+0\d"
 _PUNCTUATION = r"'[\s.,;:_-]', '', 'g'"
 _INFERRED = (ColumnType.REAL, ColumnType.BOOLEAN, ColumnType.DATE, ColumnType.TIMESTAMP)
 _NO_VALUE = {
@@ -34,13 +33,19 @@ _NO_VALUE = {
 class FileColumn:
     read_as: Column
     is_unclear: bool = False  # it fits two spellings, which give different values
-    is_inferred: bool = False  # from the rows, since the policy does not list it
+    is_inferred: bool = False  # from the rows, for a draft or a public table
+
+
+@dataclass(frozen=True)
+class Id:
+    type: ColumnType  # unless its own table lists another
+    is_person: bool
 
 
 @dataclass(frozen=True)
 class Wanted:
     policy: Table | None  # without one, every column is loaded and its type inferred
-    ids: Mapping[str, str | None]
+    ids: Mapping[str, Id]
     earlier: Mapping[str, FileColumn]  # what was inferred at the start holds for each reload
 
     @property
@@ -68,16 +73,22 @@ class CsvLoad:
         self._drop_what_is_no_record(self._layout)
         found, read = {}, {}
         for at, name in enumerate(names):
-            owners = [owner for key, owner in wanted.ids.items() if folded(key) == folded(name)]
+            its_id = next(
+                (id_ for key, id_ in wanted.ids.items() if folded(key) == folded(name)), None
+            )
             plain = Column(type=ColumnType.TEXT)
             cells = Cells(f"c{at}", plain, self._has_either_mark, self._reporter.is_sheet)
-            cells = replace(cells, is_id=bool(owners), is_person=None in owners)
+            if its_id:
+                is_untyped = name not in wanted.listed
+                cells = replace(
+                    cells, is_id=True, is_person=its_id.is_person, is_untyped=is_untyped
+                )
             if name in wanted.listed:
                 found[name] = FileColumn(wanted.listed[name])
-            elif owners or (self._shows_all and self._is_a_column(at)):
+            elif its_id:
+                found[name] = FileColumn(Column(type=its_id.type))
+            elif self._shows_all and self._is_a_column(at):
                 found[name] = wanted.earlier.get(name) or self._infer(cells, at)
-                if not (self._shows_all or wanted.earlier):
-                    self._report_inferred_id(name, found[name])
             else:
                 continue
             read[name] = replace(cells, column=found[name].read_as)
@@ -189,9 +200,6 @@ class CsvLoad:
         integer = replace(cells, column=Column(type=ColumnType.INTEGER))
         if not self._first(integer.is_given):
             return found(cells.column)
-        if cells.is_id:
-            is_text = self._first(f"{integer.is_given} AND NOT {cells.matches(_WHOLE_ID)}")
-            return found(cells.column if is_text else integer.column)
         for kind in _INFERRED:
             spelled = [Column(type=kind, spelling=each) for each in SPELLINGS.get(kind, ())]
             fitting = [Column(type=kind)] if self._fits(cells, Column(type=kind)) else []
@@ -206,15 +214,6 @@ class CsvLoad:
             if fitting:
                 return found(fitting[0])
         return found(cells.column)
-
-    def _report_inferred_id(self, name: str, column: FileColumn) -> None:
-        log.warning(
-            "%s: the type of the id `%s` is read off private rows, and analysts can see it. List "
-            "the column in the policy, as {type: %s}.",
-            self._reporter.file,
-            name,
-            column.read_as.type,
-        )
 
     def _report_unread(self, target: str, name: str, cells: Cells) -> None:
         ((is_whole,),) = self._database.execute(

@@ -11,7 +11,7 @@ import duckdb
 
 from epsiledger.analytics_backends.dialects.duckdb import DUCKDB
 from epsiledger.analytics_backends.sources.cell_values import quoted
-from epsiledger.analytics_backends.sources.csv_files import CsvLoad, FileColumn, Wanted
+from epsiledger.analytics_backends.sources.csv_files import CsvLoad, FileColumn, Id, Wanted
 from epsiledger.analytics_backends.sources.csv_rows import NoRows, Reporter
 from epsiledger.analytics_backends.sources.private_duckdb import PrivateDuckDB
 from epsiledger.analytics_backends.sources.private_folders import PrivateFolder
@@ -104,7 +104,7 @@ class EmbeddedSource(Source):
         self, database: duckdb.DuckDBPyConnection, name: str, file: TableFile, is_reload: bool
     ) -> dict[str, FileColumn]:
         policy = self._dataset.tables[name] if self._dataset else None
-        ids = self._dataset.identifying_columns(name) if self._dataset else {}
+        ids = _ids(self._dataset, name) if self._dataset else {}
         # If one private row could fail a reload, analysts would learn of it for free.
         is_strict = policy is not None and (policy.public or not is_reload)
         reporter = Reporter(str(file), bool(file.sheet), is_strict)
@@ -160,6 +160,13 @@ class EmbeddedSource(Source):
     def close(self) -> None:
         self._database.connection.close()
         self._spill.delete()
+
+
+def _ids(dataset: Dataset, table: str) -> dict[str, Id]:
+    return {
+        column: Id(dataset.id_type(table, column), is_person=owner is None)
+        for column, owner in dataset.identifying_columns(table).items()
+    }
 
 
 def _column(

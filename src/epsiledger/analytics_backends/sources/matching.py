@@ -40,14 +40,15 @@ _READERS = {
 def match_dataset(dataset: Dataset, source: Source) -> tuple[Catalog, set[str]]:
     """The tables that analysts see, and where the private ones are stored."""
     described = {name: _describe(dataset, name, source) for name in dataset.tables}
-    has_wide_ids = any(
-        _is_wide(column) and match_name(column.name, dataset.identifying_columns(name))
+    has_text_ids = any(
+        _is_wide(column) or _is_untyped(dataset, name, column, source)
         for name, stored in described.items()
         for column in stored.columns
+        if match_name(column.name, dataset.identifying_columns(name))
     )
     catalog, places = {}, set[str]()
     for name, stored in described.items():
-        policy, columns = dataset.tables[name], _columns(dataset, name, stored, has_wide_ids)
+        policy, columns = dataset.tables[name], _columns(dataset, name, stored, has_text_ids)
         table = CatalogTable(name, policy, stored.path, _composing_listed_values(dataset, columns))
         try:
             catalog[name] = _with_copy(table, source) if policy.public else _tried(table, source)
@@ -60,7 +61,17 @@ def match_dataset(dataset: Dataset, source: Source) -> tuple[Catalog, set[str]]:
     return catalog, places
 
 
+def _is_untyped(dataset: Dataset, table: str, column: StoredColumn, source: Source) -> bool:
+    is_listed = column.name in dataset.tables[table].columns
+    return _has_cells(source, table) and not is_listed and column.type is ColumnType.TEXT
+
+
+def _has_cells(source: Source, table: str) -> bool:
+    return isinstance(source, EmbeddedSource) and bool(source.file_columns(table))
+
+
 def _is_wide(column: StoredColumn) -> bool:
+    """As an integer, a value past 64 signed bits would be read as NULL."""
     return column.is_wide and column.type is ColumnType.INTEGER
 
 
@@ -71,26 +82,19 @@ def _describe(dataset: Dataset, name: str, source: Source) -> StoredTable:
             f"The source has no table `{name}`. It has: {', '.join(stored_names[:30])}."
         )
     stored = source.describe(stored_name)
-    if not (isinstance(source, EmbeddedSource) and source.file_columns(stored_name)):
+    if not _has_cells(source, stored_name):
         _check_no_file_settings(name, dataset.tables[name])
     return stored
 
 
 def declared_catalog(dataset: Dataset) -> Catalog:
-    """The private tables as the policy alone describes them. An id without a type has that of the
-    dataset's other ids, or is text."""
-    id_types = (
-        table.columns[column].type
-        for name, table in dataset.tables.items()
-        for column in dataset.identifying_columns(name)
-        if column in table.columns
-    )
-    id_type, catalog = next(id_types, ColumnType.TEXT), {}
+    """The private tables as the policy alone describes them."""
+    catalog = {}
     for name in dataset.private_tables:
         policy = dataset.tables[name]
         types = {column: declared.type for column, declared in policy.columns.items()}
         for column in dataset.identifying_columns(name):
-            types.setdefault(match_name(column, types) or column, id_type)
+            types.setdefault(match_name(column, types) or column, dataset.id_type(name, column))
         columns = tuple(StoredColumn(column, kind, kind) for column, kind in types.items())
         stored = StoredTable((name,), columns, frozenset())
         catalog[name] = CatalogTable(name, policy, stored.path, _columns(dataset, name, stored))
@@ -128,22 +132,10 @@ def _composing_listed_values(
     }
 
 
-def _identifies(dataset: Dataset, table: str, column: str) -> str:
-    """A key is known by the name that it has in its own table."""
-    ids = dataset.identifying_columns(table)
-    owner, link = ids[column], dataset.tables[table].person_through
-    if owner is None:
-        return PERSON
-    key = link.key if link and link.column == column else column
-    if key.lower() == (dataset.tables[owner].person or "").lower():
-        return PERSON
-    return f"{owner}.{key}".lower()
-
-
 def _columns(
-    dataset: Dataset, table: str, stored: StoredTable, has_wide_ids: bool = False
+    dataset: Dataset, table: str, stored: StoredTable, has_text_ids: bool = False
 ) -> dict[str, CatalogColumn]:
-    """An integer past 64 signed bits is read as NULL, so ids that can be one are read as text."""
+    """Where one of the dataset's ids must be text, so are its unlisted ones, so that they join."""
     policy, ids = dataset.tables[table], dataset.identifying_columns(table)
     by_name = {column.name: column for column in stored.columns}
 
@@ -162,14 +154,15 @@ def _columns(
         name = listed.get(column.name) or id_names.get(column.name, column.name)
         if column.name not in listed and column.name not in id_names and not policy.public:
             continue
-        as_text = has_wide_ids and column.name in id_names and column.type is ColumnType.INTEGER
+        as_text = has_text_ids and column.name in id_names and column.type is ColumnType.INTEGER
         declared = policy.columns.get(name) or Column(
             type=ColumnType.TEXT if as_text else column.type
         )
         columns[name] = _column(table, name, declared, column)
         if id_name := id_names.get(column.name):
             _check_id(table, column, declared)
-            columns[name] = replace(columns[name], identifies=_identifies(dataset, table, id_name))
+            identified = dataset.key_of(table, id_name) or PERSON
+            columns[name] = replace(columns[name], identifies=identified)
     return columns
 
 
