@@ -2,15 +2,18 @@
 
 import asyncio
 import socket
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack, closing
 from itertools import islice
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 import uvicorn
 
-from epsiledger.errors import RateLimited
+from epsiledger.errors import RateLimited, Unauthenticated
 from epsiledger.gateway import admission
 from epsiledger.gateway.admission import Admission, Shares
 from epsiledger.gateway.identity.credentials import TokenHash
@@ -96,6 +99,49 @@ def test_a_service_accounts_users_together_run_four_shares():
         fifth = threads.submit(query, "e", "bi")
         assert not wait([fifth], 0.3).done and not query("f", None)
     assert fifth.result()
+
+
+def test_two_users_cannot_fill_a_source_and_whoever_has_least_goes_next():
+    turns, served = Admission(Shares(source_queries=4)), []
+
+    def query(user):
+        with turns.to_source("clinic", user) as has_waited:
+            served.append(user)
+            return has_waited
+
+    with ThreadPoolExecutor() as threads, ExitStack() as running:
+        for user in ("ana", "ben", "ana"):
+            running.enter_context(turns.to_source("clinic", user))
+        greedy = threads.submit(query, "ben")
+        assert not wait([greedy], 0.2).done and not query("cora")
+        with turns.to_source("clinic", "dora"):
+            later = threads.submit(query, "eve")
+            assert not wait([later], 0.2).done
+        assert later.result() and not greedy.done()
+    assert served == ["cora", "eve", "ben"]
+
+
+def test_a_flood_of_bad_tokens_is_slowed_and_refused_and_holds_up_no_known_user(
+    clinic_file, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(admission, "_STRANGERS_AT_ONCE", 1)
+    monkeypatch.setattr(admission, "_FAILURES_A_SECOND", 1e-9)  # the burst is then one
+    slowed = threading.Event()
+    pausing = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: slowed.wait(60))
+    monkeypatch.setattr(admission, "time", pausing)
+    with (
+        closing(Site(clinic_policy(clinic_file), tmp_path)) as site,
+        ThreadPoolExecutor(10) as pool,
+    ):
+        check, token = site.gateway.authenticate, issue_token(site.ledger, "ana")
+        check(token)
+        with pytest.raises(Unauthenticated):
+            check("wrong")
+        flood = [pool.submit(check, f"wrong {at}") for at in range(10)]  # one runs and eight wait
+        assert isinstance(next(as_completed(flood, 60)).exception(), RateLimited)
+        assert check(token).name == "ana" and sum(each.done() for each in flood) == 1
+        slowed.set()
+    assert sum(isinstance(each.exception(), Unauthenticated) for each in flood) == 9
 
 
 def test_a_users_descriptions_take_turns_and_others_do_not_wait(clinic_file, tmp_path):

@@ -19,6 +19,7 @@ from epsiledger.gateway.outcomes import Watcher
 from epsiledger.gateway.replays import Replays
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.policies import StoredPolicy
+from epsiledger.ledger.tokens import token_hash
 from epsiledger.policy.models import Policy
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,8 @@ class Gateway:
         """The token's holder, or the end user whom they act for."""
         if not token:
             raise unknown_token()
-        return self.recognition.by_bearer(token, end_user)
+        with self.admission.to_authenticate(token_hash(token)):
+            return self.recognition.by_bearer(token, end_user)
 
     def caller(self, user: str) -> Caller:
         """Without any credential, so never on a request's say-so."""

@@ -16,7 +16,7 @@ _SIGN_IN_LABEL = "Console sign-in"
 def open_session(gateway: Gateway, token: str) -> str:
     """The secret for a cookie, from one of the ledger's tokens."""
     shown = TokenHash(token_hash(token.strip()))
-    caller, now = gateway.recognition.by_credential(shown), gateway.ledger.now()
+    caller, now = _caller_of(gateway, shown), gateway.ledger.now()
     assert caller.proof
     summary = f"{caller.name} signed in to the console with a token."
     detail = {"token": caller.proof.token_id}
@@ -43,7 +43,12 @@ def open_vouched_session(gateway: Gateway, claims: Claims) -> str:
 
 
 def session_caller(gateway: Gateway, secret: str) -> Caller:
-    return gateway.recognition.by_credential(SessionHash(token_hash(secret)))
+    return _caller_of(gateway, SessionHash(token_hash(secret)))
+
+
+def _caller_of(gateway: Gateway, shown: TokenHash | SessionHash) -> Caller:
+    with gateway.admission.to_authenticate(shown.value):
+        return gateway.recognition.by_credential(shown)
 
 
 def close_session(gateway: Gateway, secret: str) -> None:
