@@ -78,7 +78,7 @@ class Recount:
     def __init__(self, rules: Callable[[int], Rules | None], fault: Callable[[str], None]) -> None:
         self._rules, self._fault = rules, fault
         self._runs: list[_Run] = []
-        self._open: dict[tuple[Any, ...], tuple[Group, Counter[Cost]]] = {}
+        self._open: dict[tuple[TotalKey, str], tuple[Group, Counter[Cost]]] = {}
         self._spent: dict[str, tuple[int, Cost]] = {}  # of a scope, in so many runs
         self._overspent: set[str] = set()
         self._last_paid: tuple[Any, ...] = ()
@@ -98,11 +98,9 @@ class Recount:
                 self._fault(f"Entry {entry.sequence} was charged under a superseded policy.")
             latest_day = max(day, last.latest_day) if last else day
             self._runs.append(_Run(day, entry.policy_version, latest_day))
-        who = entry.population, entry.dataset, entry.user, entry.team, entry.accounting
-        key = *who, entry.first_period, entry.last_period, entry.repeats
+        key = key_of(entry), entry.accounting
         if key not in self._open:
-            group = Group(key_of(entry), entry.accounting, entry.sequence)
-            self._open[key] = group, Counter()
+            self._open[key] = Group(*key, entry.sequence), Counter()
         group, costs = self._open[key]
         group.sequence = entry.sequence
         costs[entry.cost] += 1

@@ -1,7 +1,7 @@
 """Parse one read-only statement in PostgreSQL's dialect."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import accumulate
 
@@ -26,7 +26,7 @@ _NESTING = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.R_PAREN: -1}
 _NESTING[TokenType.R_BRACKET] = -1
 
 
-class PlainCallParser(PostgresParser):
+class _PlainCallParser(PostgresParser):
     """Leaves calls as a name and arguments: sqlglot's own builders reorder and drop some."""
 
     FUNCTIONS = {}  # noqa: RUF012
@@ -36,15 +36,19 @@ class PlainCallParser(PostgresParser):
     }
 
 
-def parse(sql: str) -> Node:
-    if len(sql.encode()) >= limits.SQL_BYTES:
+def parse(
+    sql: str,
+    dialect: Postgres = _DIALECT,
+    respelled: Callable[[list[Token]], Iterable[Token]] = iter,
+) -> Node:
+    if len(sql.encode(errors="replace")) >= limits.SQL_BYTES:
         raise TooLarge(f"The SQL must be under {limits.SQL_BYTES:,} bytes.")
     if "\0" in sql:
         raise QueryRefused("The SQL holds a NUL character.")
     try:
-        tokens = tokenize(sql, _DIALECT.tokenizer())
-        check_nesting(tokens)
-        parsed = PlainCallParser(dialect=_DIALECT).parse(tokens, sql)
+        tokens = tokenize(sql, dialect.tokenizer())
+        _check_nesting(tokens)
+        parsed = _PlainCallParser(dialect=dialect).parse(list(respelled(tokens)), sql)
     except ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise too_deep() from None
@@ -54,12 +58,14 @@ def parse(sql: str) -> Node:
             f"near {str(first.get('highlight'))[:40]!r}.",
             "Write it in PostgreSQL's dialect.",
         ) from None
+    except RecursionError:
+        raise too_deep() from None
     except SqlglotError:
         raise QueryRefused("The SQL has a quote or comment that is not closed.") from None
-    return only_statement(parsed)
+    return _only_statement(parsed)
 
 
-def only_statement(parsed: Sequence[Node | None]) -> Node:
+def _only_statement(parsed: Sequence[Node | None]) -> Node:
     statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
     if len(statements) != 1:
         raise QueryRefused(f"Send one SELECT statement at a time, not {len(statements)}.")
@@ -86,7 +92,7 @@ def _check_count(tokens: int) -> None:
         raise TooLarge(f"The SQL has over {limits.SQL_TOKENS:,} words and symbols.")
 
 
-def check_nesting(tokens: list[Token]) -> None:
+def _check_nesting(tokens: list[Token]) -> None:
     depths = accumulate(_NESTING.get(token.token_type, 0) for token in tokens)
     if max(depths, default=0) > limits.SQL_NESTING:
         raise TooLarge(f"The SQL nests parentheses over {limits.SQL_NESTING} deep.")

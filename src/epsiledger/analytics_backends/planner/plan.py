@@ -38,7 +38,7 @@ from epsiledger.analytics_backends.releases.moving_times import (
     grain_for,
 )
 from epsiledger.analytics_backends.releases.release import Release
-from epsiledger.analytics_backends.releases.shapes import digest
+from epsiledger.analytics_backends.releases.shapes import fingerprint
 from epsiledger.errors import QueryRefused
 from epsiledger.policy.periods import Period
 
@@ -58,7 +58,7 @@ class Plan:
 
     @cached_property
     def digest(self) -> str:
-        return digest([release.identity for release in self.releases])
+        return fingerprint([release.identity for release in self.releases])
 
     @cached_property
     def used(self) -> set[int]:

@@ -11,7 +11,7 @@ from epsiledger.analytics_backends.inference.facts import Facts
 from epsiledger.analytics_backends.releases.keys import Keys
 from epsiledger.analytics_backends.releases.measures import Kind, Measure, Noisy
 from epsiledger.analytics_backends.releases.pieces import About, Measured, Piece
-from epsiledger.analytics_backends.releases.shapes import Shape, digest
+from epsiledger.analytics_backends.releases.shapes import Shape, fingerprint
 from epsiledger.mechanisms.bounds import Grid
 from epsiledger.mechanisms.keys import MOST_KEYS_A_PERSON
 from epsiledger.mechanisms.noise import Mechanism
@@ -51,7 +51,7 @@ class Release:
     @cached_property
     def _measure_names(self) -> dict[Measure, str]:
         return {
-            each: digest(self.shape.name(each.value), replace(each, value=TRUE, label=""))
+            each: fingerprint(self.shape.name(each.value), replace(each, value=TRUE, label=""))
             for each in self.noisy
         }
 
@@ -61,13 +61,13 @@ class Release:
     @cached_property
     def outline(self) -> str:
         """Equal for releases of the same groups of the same rows."""
-        return digest(self.shape.base, sorted(self.shape.conditions), sorted(self.key_names))
+        return fingerprint(self.shape.base, sorted(self.shape.conditions), sorted(self.key_names))
 
     @cached_property
     def identity(self) -> str:
         """Equal for releases whose noisy tables are laid out alike."""
         tied = [[self.name(measure) for measure in group] for group in self.tied]
-        return digest(self.outline, self.key_names, list(self._measure_names.values()), tied)
+        return fingerprint(self.outline, self.key_names, list(self._measure_names.values()), tied)
 
     def covers(self, other: "Release") -> bool:
         """Whether its noisy table holds all of the other's."""

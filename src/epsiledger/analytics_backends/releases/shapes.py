@@ -44,7 +44,8 @@ _REVERSED = {"lt": "gt", "le": "ge", "eq": "eq"}
 _LONGEST_LIST = 200  # of values that is kept with a piece
 
 
-def digest(*parts: object) -> str:
+def fingerprint(*parts: object) -> str:
+    """A short name for these Python values. The ledger's `digest` hashes JSON, for its chain."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
@@ -54,7 +55,7 @@ class _Rows:
     conditions: dict[str, Expr] = field(default_factory=dict)
 
     def sealed(self) -> str:
-        return digest(sorted(self.parts), sorted(self.conditions))
+        return fingerprint(sorted(self.parts), sorted(self.conditions))
 
 
 class Shape:
@@ -67,7 +68,7 @@ class Shape:
         self._readings: Counter[str] = Counter()
         self._known: dict[Expr, str] = {}
         rows = self._visit(relation)
-        self.base = digest(sorted(rows.parts))
+        self.base = fingerprint(sorted(rows.parts))
         self.conditions: Mapping[str, Expr] = rows.conditions
 
     @cached_property
@@ -118,17 +119,17 @@ class Shape:
     def _name_call(self, call: Call) -> str:
         args = [self.name(arg) for arg in call.args]
         fixed = 0 if call.function in _IN_ANY_ORDER else 1 if call.function == "in" else len(args)
-        return digest(call.function, args[:fixed], sorted(args[fixed:]))
+        return fingerprint(call.function, args[:fixed], sorted(args[fixed:]))
 
     def _call(self, column: Column, *meaning: object) -> None:
         self._definitions.pop(column, None)
-        self._names[column] = digest(*meaning)
+        self._names[column] = fingerprint(*meaning)
         self._known.clear()
 
     def _leaf(self, what: str, columns: Iterable[tuple[Column, object]]) -> _Rows:
         """Each reading of a table is numbered, so that the sides of a self-join stay apart."""
         self._readings[what] += 1
-        leaf = digest(what, self._readings[what])
+        leaf = fingerprint(what, self._readings[what])
         for column, own_name in columns:
             self._call(column, leaf, own_name)
         return _Rows([leaf])
@@ -150,9 +151,11 @@ class Shape:
             case Scan(table, reads):
                 return self._leaf(table.name, ((c, read.name) for c, read in reads.items()))
             case Values(names, rows):
-                return self._leaf(digest(list(rows)), zip(names, range(len(names)), strict=True))
+                return self._leaf(
+                    fingerprint(list(rows)), zip(names, range(len(names)), strict=True)
+                )
             case Series(column, count):
-                return self._leaf(digest("series", count), [(column, 0)])
+                return self._leaf(fingerprint("series", count), [(column, 0)])
             case Filter(below, condition):
                 return self._where(self._visit(below), condition)
             case Extend(below, definitions):
@@ -165,12 +168,12 @@ class Shape:
                 self._reduced(reductions, found.sealed(), keys, self._order(order), frame)
                 return found
             case Aggregate(below, keys_held, reductions):
-                groups = digest(self._visit(below).sealed(), sorted(map(self.name, keys_held)))
+                groups = fingerprint(self._visit(below).sealed(), sorted(map(self.name, keys_held)))
                 self._reduced(reductions, groups)
                 return _Rows([groups])
             case Limit(below, order, count, offset, partition):
                 sealed, keys = self._visit(below).sealed(), sorted(map(self.name, partition))
-                return _Rows([digest(sealed, keys, self._order(order), count, offset)])
+                return _Rows([fingerprint(sealed, keys, self._order(order), count, offset)])
             case Join():
                 return self._join(relation)
             case UnionAll(names, branches):
@@ -180,7 +183,7 @@ class Shape:
                 ]
                 for at, name in enumerate(names):
                     self._call(name, [(sealed, values[at]) for sealed, values in sides])
-                return _Rows([digest([sealed for sealed, _ in sides])])
+                return _Rows([fingerprint([sealed for sealed, _ in sides])])
         raise TypeError(f"{type(relation).__name__} has no shape")
 
     def _join(self, join: Join) -> _Rows:
@@ -188,10 +191,10 @@ class Shape:
         if join.kind is JoinKind.INNER:
             both = _Rows(left.parts + right.parts, left.conditions | right.conditions)
             return self._where(both, join.condition)
-        matched = digest(join.kind.name, self._where(right, join.condition).sealed())
+        matched = fingerprint(join.kind.name, self._where(right, join.condition).sealed())
         optional = join.right.columns
         if join.kind is JoinKind.FULL:  # here a condition means more on a side than in ON
-            matched, optional = digest(matched, left.sealed(), right.sealed()), join.columns
+            matched, optional = fingerprint(matched, left.sealed(), right.sealed()), join.columns
             left = _Rows([])
         # Where there is no match a column is NULL, whatever its definition says.
         for column, name in [(column, self.name(column)) for column in optional]:

@@ -13,7 +13,7 @@ from epsiledger.analytics_backends.planner.plan import Plan
 from epsiledger.analytics_backends.releases.pieces import Piece
 from epsiledger.analytics_backends.releases.purchases import Purchase
 from epsiledger.analytics_backends.releases.release import Release
-from epsiledger.analytics_backends.releases.shapes import digest
+from epsiledger.analytics_backends.releases.shapes import fingerprint
 from epsiledger.analytics_backends.reuse.needs import ROUNDING, Need, Needs, Stored, Wish
 from epsiledger.mechanisms.noise import Floats, Noise
 
@@ -75,7 +75,7 @@ class Basket:
     def family(self, release: Release) -> str:
         """A later stage means what it does only with the very pieces that it was read with."""
         used = [sorted(piece.id for piece in self.needs[at].found) for at in release.stages]
-        return digest(release.shape.base, used)
+        return fingerprint(release.shape.base, used)
 
     def complete(self, number: int, bought: Sequence[Piece]) -> None:
         found = [*self.needs[number].found, *bought]

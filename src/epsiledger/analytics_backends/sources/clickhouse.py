@@ -78,9 +78,6 @@ class _Link(Link):
         with closing(self._connect()) as other:
             other.command(f"KILL QUERY WHERE Settings['log_comment'] = '{self._mark}' ASYNC")
 
-    def check(self) -> None:
-        """Each request carries all the settings, so there is nothing to lose."""
-
     def close(self) -> None:
         self._client.close()
 

@@ -46,9 +46,9 @@ class Link(ABC):
     def stop(self) -> None:
         """End the statement that `rows` is running, from another thread."""
 
-    @abstractmethod
-    def check(self) -> None:
-        """Fail if it was lost while it was idle."""
+    def check(self) -> None:  # noqa: B027
+        """Fail if it was lost while it was idle. Over HTTP, each request carries all the settings,
+        so there is nothing to lose."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -34,9 +34,6 @@ class _Link(Link):
     def stop(self) -> None:
         self._cursor.cancel()
 
-    def check(self) -> None:
-        """Each request carries all the settings, so there is nothing to lose."""
-
     def close(self) -> None:
         self._connection.close()
 

@@ -3,19 +3,10 @@
 from collections.abc import Iterator
 
 from sqlglot.dialects.postgres import Postgres
-from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from epsiledger.analytics_backends import limits
-from epsiledger.analytics_backends.binder.parse import (
-    Node,
-    PlainCallParser,
-    check_nesting,
-    only_statement,
-    tokenize,
-    too_deep,
-)
-from epsiledger.errors import QueryRefused, TooLarge
+from epsiledger.analytics_backends.binder.parse import Node
+from epsiledger.analytics_backends.binder.parse import parse as parse_statement
 from epsiledger.gateway.catalogs.builtin.texts import KEYWORDS
 
 _PLAIN_WORDS = (TokenType.OBJECT_IDENTIFIER, TokenType.UNNEST)
@@ -36,22 +27,7 @@ _DIALECT = CatalogDialect()
 
 
 def parse(sql: str) -> Node:
-    if len(sql.encode(errors="replace")) >= limits.SQL_BYTES:
-        raise TooLarge(f"The SQL must be under {limits.SQL_BYTES:,} bytes.")
-    try:
-        tokens = tokenize(sql, _DIALECT.tokenizer())
-        check_nesting(tokens)
-        parsed = PlainCallParser(dialect=_DIALECT).parse(list(_plainly(tokens)), sql)
-    except ParseError as error:
-        near = str(error.errors[0].get("highlight"))[:40] if error.errors else ""
-        raise QueryRefused(
-            f"The SQL has a syntax error near {near!r}.", "Write it in PostgreSQL's dialect."
-        ) from None
-    except RecursionError:
-        raise too_deep() from None
-    except SqlglotError:
-        raise QueryRefused("The SQL has a quote or comment that is not closed.") from None
-    return only_statement(parsed)
+    return parse_statement(sql, _DIALECT, _plainly)
 
 
 def _plainly(tokens: list[Token]) -> Iterator[Token]:
