@@ -58,7 +58,7 @@ def answering(site, requests):
     """Gives a function that asks the requests in turn, as if for the first time."""
     caller = site.gateway.caller("ana")
     quotes = [quote(site.gateway, caller, "data", request) for request in requests]
-    wishes = [each.basket(site.ledger).wish for each in quotes]
+    wishes = [each.basket().wish for each in quotes]
     with ExitStack() as stack:
         session = stack.enter_context(quotes[0].edition.source.session())
         fetch = cache(session.execute)

@@ -7,10 +7,14 @@ from datetime import timedelta
 import duckdb
 import numpy as np
 import pytest
+from sqlmodel import select
 
 from epsiledger.errors import BudgetSpent, QueryRefused, SetupError, TooLarge
 from epsiledger.gateway import flights, release_path
 from epsiledger.gateway.quotes import Quote
+from epsiledger.ledger.pieces import delete_expired_pieces
+from epsiledger.ledger.policies import refresh_dataset
+from epsiledger.ledger.tables import StoredPiece
 from epsiledger.mechanisms.noise import Noise
 from tests.support.comparing import assert_same_rows, plain_rows
 from tests.support.gateways import clinic_policy, policy_for
@@ -443,3 +447,22 @@ def test_short_ranges_are_not_taken_for_one_another(site, first, second):
         site.ask(f"SELECT count(*) FROM visits WHERE visited_at {each}").charge
         for each in (first, second)
     )
+
+
+@pytest.mark.parametrize(("refresh", "by_hand"), [("daily", False), ("never", True)])
+def test_pieces_are_deleted_a_day_after_their_epoch_ends(policy, open_site, refresh, by_hand):
+    def pieces_after(**passed):
+        site.clock.now += timedelta(**passed)
+        delete_expired_pieces(site.ledger)
+        return len(site.ledger.fetch(select(StoredPiece.id)))
+
+    policy["datasets"]["clinic"]["refresh"] = refresh
+    site = open_site(policy)
+    site.ask("SELECT count(*) FROM visits")
+    if by_hand:
+        assert pieces_after(days=400) == 1
+        refresh_dataset(site.ledger, "clinic")
+    assert pieces_after(hours=23) == 1
+    assert site.ask("SELECT count(*) FROM visits").charge
+    assert pieces_after(hours=23) == 1
+    assert site.ledger.fetch(select(StoredPiece.sequence)) == [(2,)]

@@ -32,9 +32,16 @@ class Edition:
     """A dataset during one epoch. Public tables, and any snapshot, are copied once for each."""
 
     def __init__(
-        self, dataset: Dataset, source: Source, setting: Setting, identity: str, erased: InForce
+        self,
+        dataset: Dataset,
+        source: Source,
+        setting: Setting,
+        identity: str,
+        erased: InForce,
+        ends_at: datetime | None,
     ) -> None:
         self.dataset, self.erased = dataset, erased
+        self.ends_at = ends_at  # by the calendar, if it ever does; in UTC, as the ledger stores it
         self.identity = identity  # of the definition and the epoch; pieces are reused within it
         self.source: Source | Snapshot = source
         self._public_tables = setting.catalog  # whose local copies last as long as they do
@@ -113,8 +120,12 @@ class OpenDataset:
                 identity = digest(
                     [self._name, definition, sorted(self.places), epoch, erased.erasures]
                 )
+                end = epoch[0] and self.dataset.epoch_end(epoch[0])
+                ends_at = end and end.replace(tzinfo=None)
                 self._editions = {
-                    epoch: Edition(self.dataset, self._source, self._setting, identity, erased)
+                    epoch: Edition(
+                        self.dataset, self._source, self._setting, identity, erased, ends_at
+                    )
                 }
             return self._editions[epoch]
 

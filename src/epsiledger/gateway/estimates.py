@@ -26,7 +26,7 @@ def _estimate(gateway: Gateway, caller: Caller, request: QueryRequest) -> Estima
             "The price of an `error` cannot be told beforehand: it depends on the noisy answer.",
             "Estimate with an `epsilon`, which also caps what a request with `error` pays.",
         )
-    due = quoted.due(quoted.basket(gateway.ledger))
+    due = quoted.due(quoted.basket())
     standing, left = tightest(gateway, caller, quoted, due or quoted.price)
     return Estimate(
         columns=quoted.columns,

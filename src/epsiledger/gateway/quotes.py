@@ -61,7 +61,7 @@ class Quote:
         """Taking away one of several periods replaces a person's share with another."""
         return 2 if self.plan.periods and self.plan.periods[0] != self.plan.periods[1] else 1
 
-    def basket(self, ledger: Ledger, stages: Sequence[str] = ()) -> Basket:
+    def basket(self, stages: Sequence[str] = ()) -> Basket:
         wish = Wish(
             self.noise_of(self.price),
             self.price.epsilon,
@@ -71,14 +71,14 @@ class Quote:
             for_width=self.request.error is not None,
         )
         settled = [Settled.model_validate_json(stage) for stage in stages]
-        return fill_basket(self.plan, wish, partial(self._shelf, ledger), settled)
+        return fill_basket(self.plan, wish, self._shelf, settled)
 
-    def _shelf(self, ledger: Ledger, family: str, outline: str) -> Sequence[Stored]:
+    def _shelf(self, family: str, outline: str) -> Sequence[Stored]:
         if self.only_from is not None and not self.only_from:
             return ()
         return [
-            (_about(listed.about), partial(_piece, ledger, listed.id))
-            for listed in list_pieces(ledger, self.family(family), outline)
+            (_about(listed.about), partial(_piece, self.ledger, listed.id))
+            for listed in list_pieces(self.ledger, self.family(family), outline)
             if self.only_from is None or listed.entry_id in self.only_from
         ]
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, exists
-from sqlmodel import col, select
+from sqlalchemy import bindparam, delete, exists, or_, update
+from sqlmodel import Session, col, select
 
 from epsiledger.errors import Conflict
 from epsiledger.ledger.database import Ledger
@@ -14,6 +14,15 @@ from epsiledger.ledger.tables import Entry, Head, KeyedRequest, Stage, StoredPie
 # A purchase that is not settled after this long is taken to have failed.
 FLIGHT_TIME = timedelta(seconds=10)
 
+# For a query that is still running, and a gateway whose clock is behind.
+_KEPT_PAST_EXPIRY = timedelta(days=1)
+_DELETED_AT_ONCE = 200  # charges wait meanwhile
+
+_EXPIRED = (
+    select(StoredPiece.id)
+    .where(col(StoredPiece.expires_at) < bindparam("before"))
+    .limit(_DELETED_AT_ONCE)
+)
 _FAMILY = (
     select(StoredPiece.id, StoredPiece.entry_id, StoredPiece.about)
     .where(StoredPiece.family == bindparam("family"))
@@ -50,6 +59,22 @@ def piece_content(ledger: Ledger, piece_id: str) -> str:
     if not (found := ledger.fetch(_CONTENT, id=piece_id)):
         raise Conflict("An erasure has just ended the epoch of this answer.", "Ask again.")
     return str(found[0][0])
+
+
+def expire_pieces(session: Session, dataset: str, now: datetime) -> None:
+    """Their epoch has been ended by hand."""
+    is_its = exists().where(col(Entry.id) == StoredPiece.entry_id, col(Entry.dataset) == dataset)
+    is_live = or_(col(StoredPiece.expires_at).is_(None), col(StoredPiece.expires_at) > now)
+    session.exec(update(StoredPiece).where(is_live, is_its).values(expires_at=now))
+
+
+def delete_expired_pieces(ledger: Ledger) -> None:
+    """Some of them, so call it often. It writes nothing while there are none."""
+    if found := ledger.fetch(_EXPIRED, before=ledger.now() - _KEPT_PAST_EXPIRY):
+        with ledger.appending() as (session, _):  # or two gateways could deadlock on the same rows
+            session.exec(
+                delete(StoredPiece).where(col(StoredPiece.id).in_([row.id for row in found]))
+            )
 
 
 def entries_under(ledger: Ledger, user: str, keys: Collection[str]) -> list[Entry]:

@@ -14,6 +14,7 @@ from epsiledger.ledger.chain import policy_digest
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.events import Happening, Kind, record_event
 from epsiledger.ledger.lineage import History, Lineage, Places, follow
+from epsiledger.ledger.pieces import expire_pieces
 from epsiledger.ledger.tables import Entry, Head, PolicyVersion, Refresh
 from epsiledger.policy.effects import effects_of, in_brief, loosens
 from epsiledger.policy.models import Policy
@@ -153,6 +154,7 @@ def refresh_dataset(ledger: Ledger, dataset: str, user: str = OWNER) -> None:
         refresh = session.get(Refresh, dataset) or Refresh(dataset=dataset, count=0)
         refresh.count += 1
         session.add(refresh)
+        expire_pieces(session, dataset, ledger.now())
         summary = f"{user} refreshed {dataset}: its earlier answers are no longer reused."
         population = current.policy.datasets[dataset].population
         event = Happening(Kind.REFRESH, user, summary, ledger.now(), dataset, population)

@@ -19,6 +19,7 @@ from epsiledger.gateway.outcomes import Outcome
 from epsiledger.ledger.event_feed import EventFeed
 from epsiledger.ledger.events import Kind
 from epsiledger.ledger.gauges import Gauges
+from epsiledger.ledger.pieces import delete_expired_pieces
 
 _PAUSE_SECONDS = 1
 _PAUSE_AFTER_FAILURE_SECONDS = 15
@@ -31,7 +32,7 @@ class Monitor:
     """It exports no CPU time or memory: between two scrapes, those would measure a scan."""
 
     def __init__(self, gateway: Gateway) -> None:
-        ledger = gateway.ledger
+        self._ledger = ledger = gateway.ledger
         self._registry = registry = CollectorRegistry()
         self._gauges = Gauges(ledger, gateway.stored)
         registry.register(LedgerMetrics(ledger, self._gauges))
@@ -62,9 +63,12 @@ class Monitor:
     def send_messages(self) -> None:
         self._deliveries.send_due(self._gauges.stored.policy.alerts.webhooks)
 
+    def tidy_ledger(self) -> None:
+        delete_expired_pieces(self._ledger)
+
     def start(self) -> None:
         """Each chore has a thread, so that a slow receiver holds up nothing else."""
-        for chore in (self.watch_ledger, self.send_messages):
+        for chore in (self.watch_ledger, self.send_messages, self.tidy_ledger):
             self._threads.append(threading.Thread(target=self._repeat, args=(chore,), daemon=True))
             self._threads[-1].start()
 

@@ -108,10 +108,12 @@ def upgrade() -> None:
         *_required(id=sa.String, entry_id=sa.String, sequence=sa.BigInteger, family=sa.String),
         *_required(outline=sa.String, strength=sa.Float, about=sa.String, content=sa.String),
         *_required(erasures=sa.Integer),
+        *_optional(expires_at=sa.DateTime),
         sa.PrimaryKeyConstraint("id"),
         sa.ForeignKeyConstraint(["entry_id"], ["entry.id"]),
     )
     op.create_index("ix_piece_family", "piece", ["family"])
+    op.create_index("ix_piece_expires_at", "piece", ["expires_at"])
     op.create_table(
         "keyed_request",
         *_required(user=sa.String, key=sa.String, digest=sa.String),
