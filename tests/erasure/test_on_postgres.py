@@ -33,7 +33,7 @@ def test_the_largest_request_holds_on_every_gateway(postgres):
         ledgers = [stack.enter_context(closing(Ledger.at_url(url))) for _ in range(2)]
         one, other = (stack.enter_context(closing(Gateway(each, policy))) for each in ledgers)
         assert total(other, "t") == 7
-        people = (7, "éva", *(f"p{n}" for n in range(MOST_PEOPLE - 2)))
+        people = (7, "éva", "a\"'},\\", "NULL", *(f"p{n}" for n in range(MOST_PEOPLE - 4)))
         file_request(one, one.caller("cora"), Filing(people=people, at_once=True))
         assert not ledgers[0].fetch(select(StoredPiece.id))
         assert total(other, "t") == total(one, "child") == 4

@@ -60,6 +60,7 @@ def total(site, table="t", **options):
         (f"{2**64 - 1}::UBIGINT, 70, 17", 2**64 - 1),
         ("'0', '10', '01'", 0),
         ("'Zoë''s', 'zoe', 'z'", "ZOE\u0308'S"),
+        *((f"'{own}', 'a', 'b'", own) for own in ('a"}],\\b', "NULL")),
         (f"'{UUID}'::UUID, uuid(), uuid()", UUID.upper().replace("-", "")),
         ("DATE '2020-01-02', DATE '2020-01-03', DATE '2020-01-04'", "2020-01-02"),
     ],
@@ -68,6 +69,17 @@ def test_an_id_matches_however_it_is_typed_or_stored(site_with, stored, typed):
     site = site_with(stored)
     erase(site, typed, at_once=True)
     assert (total(site), total(site, "child")) == (6, 6)
+
+
+def test_the_erased_are_left_out_on_each_side_of_a_join(site_with):
+    site = site_with()
+    erase(site, 7, *range(100, 2000), at_once=True)
+    for tables in (
+        "(SELECT b.x FROM t a LEFT JOIN t b ON a.id = b.id) j",
+        "t WHERE EXISTS (SELECT 1 FROM t b WHERE b.id = t.id AND b.x > 0)",
+        "t WHERE x >= (SELECT MAX(x) FROM t b WHERE b.id = t.id)",
+    ):
+        assert total(site, tables) == 6
 
 
 def test_rows_without_a_person_stay(site_with):

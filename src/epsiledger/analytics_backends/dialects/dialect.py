@@ -146,6 +146,10 @@ class Dialect:
         written = "NULL" if value is None else quoted(str(value))
         return self.collated(f"CAST({written} AS {self.type_name(kind)})", kind)
 
+    def among(self, sql: str, values: Sequence[Any], kind: Type) -> str:
+        """Whether `sql` is one of these values, of which there may be very many."""
+        return f"({sql} IN ({', '.join(self.literal(each, kind) for each in values)}))"
+
     def collated(self, sql: str, kind: Type) -> str:
         return f"({sql}{self.text_collation})" if kind is Type.TEXT else sql
 
@@ -166,6 +170,11 @@ class ArrayDialect(Dialect):
 
     array_text: Callable[[Sequence[Any]], str]  # values, as one text that casts to an array
     array: str  # casts that {text} to an array of {type}
+    in_array: str  # looks for {value} in {array} by its hash
+
+    def among(self, sql: str, values: Sequence[Any], kind: Type) -> str:
+        array = self.array.format(text=self.packed(values), type=self.type_name(kind))
+        return self.in_array.format(value=self.collated(sql, kind), array=array)
 
     def values(self, columns: Mapping[str, Type], rows: Sequence[Sequence[Any]]) -> str:
         selected = (

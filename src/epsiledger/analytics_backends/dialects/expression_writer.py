@@ -36,8 +36,6 @@ class ExpressionWriter:
     def expression(self, expr: Expr) -> str:
         if isinstance(expr, Column):
             return self.name(expr)
-        if isinstance(expr, Listed):
-            return ", ".join(self.dialect.literal(each, expr.type) for each in expr.value.values)
         if isinstance(expr, Literal):
             return self.dialect.literal(expr.value, expr.type)
         if rewrite := self.dialect.rewrites.get(expr.function):
@@ -45,6 +43,9 @@ class ExpressionWriter:
         return self._call(expr)
 
     def _call(self, call: Call) -> str:
+        if call.args and isinstance(listed := call.args[-1], Listed):
+            value = self.expression(call.args[0])
+            return self.dialect.among(value, listed.value.values, listed.type)
         args = [self.expression(arg) for arg in call.args]
         match call.function:
             case "and" | "or":

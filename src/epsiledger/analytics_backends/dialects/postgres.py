@@ -67,5 +67,6 @@ POSTGRES = ArrayDialect(
     wide_integer="NUMERIC",
     array_text=_array_text,
     array="CAST({text} AS {type}[])",
+    in_array="({value} = ANY({array}))",
     text_collation=' COLLATE "C"',
 )

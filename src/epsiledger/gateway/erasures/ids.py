@@ -6,6 +6,7 @@ match is refused now. No message repeats an id.
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 from epsiledger.analytics_backends.algebra.catalog import Catalog
 from epsiledger.analytics_backends.planner.erased import can_match
@@ -58,6 +59,7 @@ def check_reference(reference: str, ids: Sequence[str]) -> None:
 def check_reach(ids: Sequence[str], catalogs: Mapping[str, Catalog]) -> list[str]:
     """Notes on the tables that the ids cannot reach. It refuses an id that can reach none."""
     notes, reached = [], set[str]()
+    fitting_in = cache(lambda kind: {each for each in ids if can_match(each, kind)})
     for dataset, catalog in catalogs.items():
         for table in catalog.values():
             where = f"`{table.name}` of `{dataset}`"
@@ -65,9 +67,8 @@ def check_reach(ids: Sequence[str], catalogs: Mapping[str, Catalog]) -> list[str
                 notes.append(f"{where} has no ids, so its rows must be deleted at the source.")
             elif table.policy.person:
                 kind = table.column(table.policy.person).type
-                fitting = {each for each in ids if can_match(each, kind)}
-                reached |= fitting
-                if misfits := len(ids) - len(fitting):
+                reached |= fitting_in(kind)
+                if misfits := len(ids) - len(fitting_in(kind)):
                     notes.append(f"{where} has {kind} ids, which {misfits} of these cannot be.")
     for place, each in enumerate(ids, 1):
         if each not in reached:
