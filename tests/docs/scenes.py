@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 
 import pytest
+import xlsxwriter
 import yaml
 
 from epsiledger.cli.sample.clinic import write_clinic
 from epsiledger.gateway.governance.paths import load_policy
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.tokens import issue_token
+from epsiledger.workflows.parties.files import make_key
 from tests.docs.pages import ROOT
 from tests.support.gateways import Site
 from tests.wire.clients import require
@@ -31,6 +33,12 @@ class Scene:
         default_factory=dict
     )  # `printed TEXT` gives earlier output
     shows: tuple[str, ...] = ()  # patterns that the output must have
+    typed: str = ""  # in answer to each command's question
+
+    def filled_in(self, block):
+        for placeholder, value in self.placeholders.items():
+            block = block.replace(placeholder, value)
+        return block
 
 
 def visits(folder, page, request):
@@ -116,7 +124,46 @@ def evidence(folder, page, request):
     (folder / "policy.yaml").write_text(yaml.safe_dump(policy))
 
 
+def first_owner(folder, page, request):
+    visits(folder, page, request)
+    (folder / "policy.yaml").write_text(*page.blocks("yaml"))
+    datasets = {"south_visits": {"tables": {"visits": {"person": "patient_id"}}}}
+    entry = {"party": "south", "key": "ab" * 32, "owners": ["otto"], "datasets": datasets}
+    (folder / "south.yaml").write_text(yaml.safe_dump(entry))
+
+
+def party_and_ids(folder, page, request):
+    dataset = {"population": "people", "source": "party://north", "tables": {"t": {"person": "id"}}}
+    policy = {
+        "populations": {"people": {"budget": {"epsilon": 3, "delta": 1e-6}}},
+        "datasets": {"north_rows": dataset},
+        "parties": {"north": {"owners": ["cora"], "key": make_key(folder / "north")}},
+        "users": {"cora": {"roles": ["compliance"]}},
+    }
+    (folder / "policy.yaml").write_text(yaml.safe_dump(policy))
+    with xlsxwriter.Workbook(folder / "ids.xlsx") as workbook:
+        workbook.add_worksheet().write_column(0, 0, ["id", 7, 8, 9])
+
+
+HERE = {"https://gateway.example": "http://127.0.0.1:8470"}
+
 SCENES = {
+    "parties": Scene(
+        first_owner,
+        placeholders=HERE,
+        before={
+            "policy enrol": "export EPSILEDGER_TOKEN=$(epsiledger token cora)",
+            "token olga": "until grep -qs connected $STEPS/*.err; do kill -0 $!; sleep 0.1; done",
+        },
+        shows=("Pinned south", "The party north is connected"),
+    ),
+    "erasure": Scene(
+        party_and_ids,
+        first=(SERVE, "export EPSILEDGER_TOKEN=$(epsiledger token cora)"),
+        placeholders=HERE,
+        typed="y",
+        shows=("Erase 3 ids", r"(?s)(Erasure \w+ is.*){3}"),
+    ),
     "README": Scene(visits, shows=(r"north +\d",)),
     "getting-started": Scene(orders, before={SERVE: PASTE_COLUMNS}, shows=(r"SE +\d",)),
     "files": Scene(

@@ -29,6 +29,7 @@ EXEMPTIONS = {
 }
 # These do not end, so a reader goes on in another terminal. With the port that shows them ready.
 SERVERS = {r"\bepsiledger serve ": 8470, r"^prometheus ": 9090}
+AGENT = "epsiledger party"  # nor does this, which has no port
 
 PRELUDE = """\
 set -eo pipefail
@@ -41,9 +42,10 @@ until_listening() {
 
 
 def commands_to_run(page):
+    scene = SCENES.get(str(page), Scene())
     return [
         command
-        for block in page.shell_blocks
+        for block in map(scene.filled_in, page.shell_blocks)
         if not any(re.search(pattern, block) for pattern in EXEMPTIONS.values())
         for command in commands_of(block)
     ]
@@ -51,12 +53,12 @@ def commands_to_run(page):
 
 def script_for(command, scene, output):
     lines = [step for part, step in scene.before.items() if part in command]
-    for placeholder, value in scene.placeholders.items():
-        command = command.replace(placeholder, value)
-    step = f"{{ {command}\n}} >{output}.out 2>{output}.err"
+    step = f"{{ {command}\n}} >{output}.out 2>{output}.err <<<{shlex.quote(scene.typed)}"
     port = next((port for server, port in SERVERS.items() if re.search(server, command)), None)
     if port:
         step += f"{'' if command.endswith('&') else ' &'}\nuntil_listening {port}"
+    elif command == AGENT:
+        step += " &"
     return "\n".join([*lines, step, ""])
 
 

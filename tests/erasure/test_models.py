@@ -7,7 +7,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from epsiledger.cli.trials.sites import OFFICER, owner_of
+from epsiledger.cli.trials.sites import OFFICER
 from epsiledger.client.calls import RequestFailed
 from tests.support.gateways import run
 from tests.support.jobs import eventually, trial_of
@@ -44,10 +44,8 @@ def step_of(trial, erasure, name):
 
 
 def approve(trial, job_id):
-    job = trial.client().get(job_id)
-    for party in job.parties:
-        trial.client(owner_of(party.name)).approve(job.id, job.digest)
-    return trial.client().report(job.id)
+    trial.approve(trial.client().get(job_id))
+    return trial.client().report(job_id)
 
 
 def next_try(trial, erasure, model, after=None):

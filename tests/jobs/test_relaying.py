@@ -14,6 +14,7 @@ from epsiledger.gateway.jobs.queue import calls_for, fail_abandoned, note_visit
 from epsiledger.gateway.jobs.rooms import Room
 from epsiledger.gateway.jobs.runs import Lease, Lost
 from epsiledger.workflows.frames import Frame
+from epsiledger.workflows.parties.approvals import approve_here
 from epsiledger.workflows.parties.encoding import encode
 from tests.support.gateways import Served
 from tests.support.jobs import eventually, probe, trial_of
@@ -43,6 +44,7 @@ def test_the_relay_sees_no_input(open_desk, monkeypatch):
         point_parties_at(trial, dict.fromkeys(spec["parties"], (desk.url,)))
         job = desk.jobs().submit(spec)
         for party in job.parties:
+            approve_here(trial.site.state_of(party.name), job)
             desk.jobs(party.owners[0]).approve(job.id, job.digest)
         assert desk.jobs().report(job.id).result == pytest.approx(secret + 1)
 

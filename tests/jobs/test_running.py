@@ -15,6 +15,7 @@ from tests.support.gateways import run
 from tests.support.jobs import eventually, probe, trial_of
 
 PARTIES = ("north", "south", "east")
+SOUTH = {"tables": probe()["try"]["datasets"]["south_rows"]["tables"]}
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +148,8 @@ def test_a_failure_before_the_charge_is_free_and_keeps_the_approvals(trial):
         ({"peers": {"north": "ab" * 32}}, "has not pinned the key that the policy gives north"),
         ({"owners": ["someone"]}, "not among the `owners` in its file"),
         ({"datasets": {}}, "does not say where `south_rows` is"),
-        ({"datasets": {"south_rows": {"source": "/nowhere.csv"}}}, "cannot be read"),
+        ({"datasets": {"south_rows": SOUTH | {"source": "/nowhere.csv"}}}, "cannot be read"),
+        ({"budget": {"epsilon": 0.01, "delta": 1e-6}}, "past the `budget` in its own file"),
     ],
 )
 def test_a_party_refuses_for_free_what_its_own_file_does_not_allow(trial, changes, cause):

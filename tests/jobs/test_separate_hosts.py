@@ -16,7 +16,6 @@ from tests.support.gateways import EPSILEDGER
 from tests.wire.clients import require
 
 ROWS = {"north": "id;cost\n1;2\n2;3\n", "south": "ID,Cost\n7,3\n"}
-TABLES = {"visits": {"person": "id", "columns": {"cost": {"type": "integer", "bounds": [0, 9]}}}}
 GATEWAY = "10.77.0.1"
 
 
@@ -57,8 +56,7 @@ def test_a_joint_sum_across_network_namespaces(tmp_path):
     policy = {
         "populations": {"people": {"budget": {"epsilon": 3, "delta": 1e-6}}},
         "datasets": {},
-        "users": {"ana": {}, "cora": {"roles": ["compliance"]}}
-        | {f"{party}-owner": {"roles": []} for party in ROWS},
+        "users": {"ana": {}, "cora": {"roles": ["compliance"]}},
     }
     with ExitStack() as stack:
         hub, *others = (Host(stack, tmp_path / name) for name in ("hub", *ROWS))
@@ -84,41 +82,34 @@ def test_a_joint_sum_across_network_namespaces(tmp_path):
             given = {"EPSILEDGER_URL": url, "EPSILEDGER_TOKEN": issue_token(ledger, user)}
             return {"env": os.environ | given | {"SSL_CERT_FILE": str(pem)}}
 
-        parties = {}
-        for party, host in hosts.items():
-            options = "--gateway", url, "--owner", f"{party}-owner", "--certificates", pem
-            parties |= yaml.safe_load(host.run("party", "init", party, *options))["parties"]
-        for party, host in hosts.items():
+        entries = [tmp_path / f"{party}.yaml" for party in ROWS]
+        for (party, host), entry in zip(hosts.items(), entries, strict=True):
             (host.folder / "visits.csv").write_text(ROWS[party])
-            own = yaml.safe_load((host.folder / "party.yaml").read_text())
-            own["peers"] = {name: each["key"] for name, each in parties.items() if name != party}
-            own["datasets"] = {party: {"source": "visits.csv"}}
-            (host.folder / "party.yaml").write_text(yaml.safe_dump(own))
+            options = "--url", url, "--owner", f"{party}-owner", "--certificates", pem
+            entry.write_text(
+                host.run("party", "init", party, "visits.csv", "--person", "id", *options)
+            )
             host.start("party")
-        policy |= {
-            "parties": parties,
-            "datasets": {
-                party: {"population": "people", "source": f"party://{party}", "tables": TABLES}
-                for party in ROWS
-            },
-            "grants": [{"user": "ana", "dataset": party} for party in ROWS],
-            "exact_disclosures": list(ROWS),
-            "based_on": 1,
-        }
+        for host in others:
+            host.run("party", "pin", *entries)
+        enrolled = hub.run("policy", "enrol", *entries, "--grant", "ana", **as_user("cora"))
+        policy = yaml.safe_load(enrolled)
+        for dataset in policy["datasets"].values():
+            *_, cost = dataset["tables"]["visits"]["columns"].values()
+            cost["bounds"] = [0, 9]
+        policy["exact_disclosures"] = list(policy["datasets"])
         (hub.folder / "policy.yaml").write_text(yaml.safe_dump(policy))
         hub.run("policy", "apply", "policy.yaml", "--reason", "Parties", **as_user("cora"))
 
-        spec = {"kind": "aggregate", "parties": {party: party for party in ROWS}, "exact": True}
+        spec = {"kind": "aggregate", "parties": {p: f"{p}_visits" for p in ROWS}, "exact": True}
         (hub.folder / "sum.yaml").write_text(
             yaml.safe_dump(spec | {"sql": "SELECT SUM(cost) FROM visits"})
         )
         job = json.loads(hub.run("job", "submit", "sum.yaml", "--json", **as_user("ana")))
-        asked = hosts["north"].run(
-            "job", "approve", job["id"], typed="y\n", **as_user("north-owner")
-        )
-        assert "EXACT DISCLOSURE" in asked
-        hosts["south"].run(
-            "job", "approve", job["id"], "--digest", job["digest"], **as_user("south-owner")
-        )
+        for party, host in hosts.items():
+            asked = host.run(
+                "party", "approve", job["id"], typed="y\n", **as_user(f"{party}-owner")
+            )
+            assert "EXACT DISCLOSURE" in asked
         assert "Result: 8\n" in hub.run("job", "watch", job["id"], **as_user("ana"))
         assert "done" in hub.run("job", "list", **as_user("cora"))

@@ -10,7 +10,8 @@ from epsiledger.cli.audit_ledgers import OnLedger
 from epsiledger.cli.audit_sources import ThroughGateway
 from epsiledger.cli.owner import open_ledger
 from epsiledger.errors import SetupError
-from epsiledger.ledger.checkpoints import load_key, new_key, public_key_of, read_checkpoint, sign
+from epsiledger.keys import public_key_of
+from epsiledger.ledger.checkpoints import load_key, new_key, read_checkpoint, sign
 from epsiledger.ledger.cuts import Cut
 from epsiledger.ledger.database import LEDGER_FILE, system_clock
 

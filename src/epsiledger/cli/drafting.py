@@ -38,36 +38,52 @@ Tables = dict[str, Columns]
 
 
 def draft_policy(source: str, schema: str | None, person: str | None) -> str:
-    with closing(open_source(source, schema)) as opened:
-        tables = {name: _columns(opened, name) for name in opened.table_names()}
-    if not tables:
-        raise SetupError("The source has no tables.")
+    tables = _tables_of(source, schema, person)
     if person is None:  # rows cannot be traced across tables, so each is a population
         datasets = {name: {name: columns} for name, columns in tables.items()}
-    elif any(match_name(person, columns) for columns in tables.values()):
-        datasets = {_dataset_name(source): tables}
     else:
-        names = dict.fromkeys(name for columns in tables.values() for name in columns)
-        why = " A row that holds a number is not taken for a header." if "column1" in names else ""
-        raise SetupError(f"No table has a column `{person}`. There are: {', '.join(names)}.{why}")
-
+        datasets = {_dataset_name(source): tables}
     populations = {name: "people" if person else f"{name} rows" for name in datasets}
     lines = [_HEADING + "populations:"]
     for population in populations.values():
         lines += [
-            f"  {_yaml(population)}:",
+            f"  {as_scalar(population)}:",
             "    budget: {epsilon: 3, delta: 1.0e-6}  # for life, over every user and dataset",
             "    # size: 100000  # roughly how many people, if that is public; it checks the delta",
         ]
     lines.append("\ndatasets:")
     for name, its_tables in datasets.items():
-        lines += [f"  {_yaml(name)}:", f"    population: {_yaml(populations[name])}"]
+        lines += [f"  {as_scalar(name)}:", f"    population: {as_scalar(populations[name])}"]
         lines.append(f"    source: {_source(source)}")
-        lines += [f"    schema: {_yaml(schema)}"] if schema else []
+        lines += [f"    schema: {as_scalar(schema)}"] if schema else []
         lines += ["    query: {epsilon: 1}  # the price of a query that names none", "    tables:"]
         lines += (f"      {line}" for line in _tables(its_tables, person))
-    grants = (f"  - {{user: analyst, dataset: {_yaml(name)}}}\n" for name in datasets)
+    grants = (f"  - {{user: analyst, dataset: {as_scalar(name)}}}\n" for name in datasets)
     return "\n".join(lines) + "\n" + _PEOPLE + "".join(grants)
+
+
+def draft_own_dataset(party: str, source: str, schema: str | None, person: str | None) -> list[str]:
+    """Its lines in a party's file."""
+    tables = _tables_of(source, schema, person)
+    return [
+        f"{as_scalar(f'{party}_{_dataset_name(source)}')}:",
+        f"  source: {_source(source)}",
+        *([f"  schema: {as_scalar(schema)}"] if schema else []),
+        "  tables:",
+        *(f"    {line}" for line in _tables(tables, person)),
+    ]
+
+
+def _tables_of(source: str, schema: str | None, person: str | None) -> Tables:
+    with closing(open_source(source, schema)) as opened:
+        tables = {name: _columns(opened, name) for name in opened.table_names()}
+    if not tables:
+        raise SetupError("The source has no tables.")
+    if person and not any(match_name(person, columns) for columns in tables.values()):
+        names = dict.fromkeys(name for columns in tables.values() for name in columns)
+        why = " A row that holds a number is not taken for a header." if "column1" in names else ""
+        raise SetupError(f"No table has a column `{person}`. There are: {', '.join(names)}.{why}")
+    return tables
 
 
 def _columns(source: Source, table: str) -> Columns:
@@ -80,12 +96,13 @@ def _tables(tables: Tables, person: str | None) -> Iterator[str]:
     for name, columns in tables.items():
         own = match_name(person, columns) if person else None
         if person and not own:
-            yield f"# {_yaml(name)} has no {_yaml(person)}. Only if it is about nobody, list it:"
-            yield f"# {_yaml(name)}: {{public: true}}"
+            lacks = f"{as_scalar(name)} has no {as_scalar(person)}"
+            yield f"# {lacks}. Only if it is about nobody, list it:"
+            yield f"# {as_scalar(name)}: {{public: true}}"
             continue
-        yield f"{_yaml(name)}:"
+        yield f"{as_scalar(name)}:"
         if own:
-            yield f"  person: {_yaml(own)}"
+            yield f"  person: {as_scalar(own)}"
             yield "  max_rows: 1000  # a loose ceiling for one person; heavier ones are scaled down"
         else:
             yield "  person_per_row: true  # protects each row, and not someone who has several"
@@ -99,7 +116,7 @@ def _tables(tables: Tables, person: str | None) -> Iterator[str]:
         )
         for column_name, column in listed.items():
             advice = "  # the id: keep it" if column_name == own else _advice(column)
-            yield f"    {_yaml(column_name)}: {_settings(column)}{advice}"
+            yield f"    {as_scalar(column_name)}: {_settings(column)}{advice}"
 
 
 def _settings(column: FileColumn) -> str:
@@ -123,12 +140,12 @@ def _dataset_name(source: str) -> str:
 
 def _source(source: str) -> str:
     if is_path(source):
-        return _yaml(str(Path(source).resolve()))
+        return as_scalar(str(Path(source).resolve()))
     if redact_url(source) != source:
         return f'"${{{_SOURCE_VARIABLE}}}"  # set it to the URL, which holds a password'
-    return _yaml(source)
+    return as_scalar(source)
 
 
-def _yaml(text: str) -> str:
+def as_scalar(text: str) -> str:
     is_plain = re.fullmatch(r"[A-Za-z_/][\w./-]*", text, re.ASCII) and text.lower() != "null"
     return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())

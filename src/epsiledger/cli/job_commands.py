@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from epsiledger.cli.options import DEFAULT_URL, AsJson, Token, Url
+from epsiledger.cli.options import DEFAULT_URL, AsJson, JobId, Token, Url
 from epsiledger.errors import SetupError
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True)
 
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", exists=True, dir_okay=False)]
-JobId = Annotated[str, typer.Argument(metavar="JOB")]
 Reason = Annotated[str, typer.Option(help="Everyone who can see the job sees it.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Show its progress, and then its report.")]
 
@@ -148,9 +147,15 @@ def approve(
     jobs = _jobs(url, token)
     if digest is None:
         print_job(found := jobs.get(job))
-        typer.confirm("Approve it?", abort=True)
+        typer.confirm("Approve it?", abort=True, err=True)
         digest = found.digest
-    _print_state(jobs.approve(job, digest), as_json)
+    _print_state(approved := jobs.approve(job, digest), as_json)
+    if approved.is_disclosure:
+        print(
+            "A party takes part in a disclosure only once it is approved there too. Beside its "
+            f"file, run: epsiledger party approve {approved.id}",
+            file=sys.stderr,
+        )
 
 
 @app.command()

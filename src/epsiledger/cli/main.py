@@ -28,11 +28,15 @@ from epsiledger.cli.options import (
     AsCsv,
     AsJson,
     LedgerUrl,
+    Person,
+    PersonPerRow,
     PgPort,
     Port,
+    Schema,
     State,
     Token,
     Url,
+    check_person,
 )
 from epsiledger.cli.panels import InPanels
 from epsiledger.client.calls import Client, RequestFailed
@@ -107,19 +111,14 @@ def init(
     source: Annotated[
         str, typer.Argument(help="A CSV, xlsx, Parquet or DuckDB file, a folder or a URL.")
     ],
-    person: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The column that says whose row it is.")
-    ] = None,
-    person_per_row: Annotated[
-        bool, typer.Option("--person-per-row", help="There is no id: protect each row.")
-    ] = False,
-    schema: Annotated[str | None, typer.Option(help="The source's schema.")] = None,
+    person: Person = None,
+    person_per_row: PersonPerRow = False,
+    schema: Schema = None,
 ) -> None:
     """Print a draft policy, from the source's names and types alone."""
     from epsiledger.cli.drafting import draft_policy
 
-    if bool(person) == person_per_row:
-        raise typer.BadParameter("give either --person COLUMN or --person-per-row")
+    check_person(person, person_per_row)
     print(draft_policy(source, schema, person), end="")
 
 

@@ -25,8 +25,25 @@ Url = Annotated[str, typer.Option(envvar="EPSILEDGER_URL", help="The gateway.")]
 Token = Annotated[str, typer.Option(envvar="EPSILEDGER_TOKEN", show_default=False, help="Yours.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the gateway's reply as it is.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+JobId = Annotated[str, typer.Argument(metavar="JOB")]
+Entries = Annotated[
+    list[Path],
+    typer.Argument(exists=True, dir_okay=False, help="As `party init` printed them, from owners."),
+]
+Person = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column that says whose row it is.")
+]
+PersonPerRow = Annotated[
+    bool, typer.Option("--person-per-row", help="There is no id: protect each row.")
+]
+Schema = Annotated[str | None, typer.Option(help="The source's schema.")]
 
 DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
+
+
+def check_person(person: str | None, person_per_row: bool) -> None:
+    if bool(person) == person_per_row:
+        raise typer.BadParameter("give either --person COLUMN or --person-per-row")
 
 
 def goes_to_ledger(state: Path | None, ledger: str | None, url: str, token: str) -> bool:

@@ -1,35 +1,45 @@
-"""`epsiledger party`."""
+"""`epsiledger party`. Each command imports what it needs, so that `--help` starts at once."""
 
-import json
 import logging
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import httpx
 import typer
 
+from epsiledger.cli.options import (
+    DEFAULT_URL,
+    Entries,
+    JobId,
+    Person,
+    PersonPerRow,
+    Schema,
+    Token,
+    Url,
+    check_person,
+)
 from epsiledger.errors import SetupError
+
+if TYPE_CHECKING:
+    from epsiledger.workflows.parties.files import PartyFile
 
 app = typer.Typer()
 
 DEFAULT_FILE = Path("party.yaml")
 File = Annotated[Path, typer.Option("--file", metavar="FILE", help="The party's own settings.")]
 
-_TEMPLATE = """\
-name: {name}
-gateways: [{gateway}]
-ledger_key: "{ledger_key}"  # it signs charges; confirm it with whoever runs the gateway
-owners: [{owner}]  # whose approval this party accepts
-{certificates}
-peers: {{}}     # PARTY: "KEY", each as its own owner gave it to you
-datasets: {{}}  # DATASET: {{source: FILE or URL}}, by the names in the policy
-"""
-
 
 def add_to(main: typer.Typer) -> None:
     main.add_typer(app, name="party")
+
+
+def _own(file: Path) -> "PartyFile":
+    if not file.exists():
+        raise SetupError(f"There is no {file}. `epsiledger party init` writes one.")
+    from epsiledger.workflows.parties.files import PartyFile
+
+    return PartyFile.load(file)
 
 
 @app.callback(invoke_without_command=True)
@@ -38,65 +48,96 @@ def party(context: typer.Context, file: File = DEFAULT_FILE) -> None:
     if command := context.invoked_subcommand:
         context.default_map = {command: {"file": file}}
         return
-    if not file.exists():
-        raise SetupError(f"There is no {file}. `epsiledger party init` writes one.")
+    own = _own(file)
     from epsiledger.workflows.parties.agent import Agent
-    from epsiledger.workflows.parties.files import PartyFile
 
     logging.getLogger("epsiledger.workflows").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    Agent(PartyFile.load(file)).serve()
+    Agent(own).serve()
 
 
 @app.command()
 def init(
     name: str,
-    gateway: Annotated[str, typer.Option(metavar="URL")],
     owner: Annotated[str, typer.Option(metavar="USER", help="Who approves its jobs.")],
+    source: Annotated[
+        str | None, typer.Argument(help="Its rows, as for `epsiledger init`. A dealer has none.")
+    ] = None,
+    person: Person = None,
+    person_per_row: PersonPerRow = False,
+    schema: Schema = None,
+    epsilon: Annotated[float, typer.Option(help="The most that all its jobs may spend.")] = 3,
+    url: Url = DEFAULT_URL,
     certificates: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="To trust for TLS, as PEM.")
     ] = None,
     file: File = DEFAULT_FILE,
 ) -> None:
-    """Make a party's key and its file, and print what the policy needs."""
-    from epsiledger.policy.documents import read_as
-    from epsiledger.workflows.parties.files import PartyFile, make_key
-
+    """Make a party's key and its file, and print its entry for the policy and its peers."""
     if file.exists():
-        raise SetupError(f"{file} is already there. `epsiledger party key` prints its key.")
-    certificates = certificates and certificates.resolve()
-    given = {"name": name, "gateways": [gateway], "owners": [owner], "certificates": certificates}
-    beside = {"folder": file.resolve().parent}
-    draft = read_as(PartyFile, given | {"ledger_key": "0" * 64}, "party", context=beside)
-    try:
-        reply = httpx.get(f"{gateway.rstrip('/')}/v1/parties/ledger-key", verify=draft.tls)
-        ledger_key = bytes.fromhex(reply.raise_for_status().json()["ledger_key"]).hex()
-    except (httpx.HTTPError, ValueError, LookupError) as error:
-        raise SetupError(f"No gateway answers at {gateway}: {error}") from None
-    make_key(draft.state)
-    trusted = f"certificates: {json.dumps(str(certificates))}\n" if certificates else ""
-    quoted = {"name": json.dumps(name), "gateway": json.dumps(gateway), "owner": json.dumps(owner)}
-    file.write_text(_TEMPLATE.format(**quoted, ledger_key=ledger_key, certificates=trusted))
-    print(
-        f"Wrote {file}. Give this to compliance staff, and the key to your peers:", file=sys.stderr
-    )
-    key(file)
+        raise SetupError(f"{file} is already there. `epsiledger party entry` prints its entry.")
+    if source:
+        check_person(person, person_per_row)
+    elif person or person_per_row or schema:
+        raise typer.BadParameter("name the SOURCE too")
+    from epsiledger.cli.drafting import draft_own_dataset
+    from epsiledger.cli.party_setup import entry_of, write_party_file
+
+    dataset = draft_own_dataset(name, source, schema, person) if source else []
+    own = write_party_file(file, name, url, owner, epsilon, certificates, dataset)
+    print(entry_of(own).text, end="")
+    print(f"Wrote {file}. Give the entry to compliance staff and to your peers.", file=sys.stderr)
 
 
 @app.command()
-def key(file: File = DEFAULT_FILE) -> None:
-    """Print the party's entry for the policy, with its public key."""
-    from epsiledger.workflows.parties.files import PartyFile, public_half
+def entry(file: File = DEFAULT_FILE) -> None:
+    """Print the party's entry again: its public key, its owners and its tables."""
+    from epsiledger.cli.party_setup import entry_of
 
-    own = PartyFile.load(file)
-    entry = {"owners": own.owners, "key": public_half(own.key)}
-    print(f"parties:\n  {own.name}: {json.dumps(entry)}")
+    print(entry_of(_own(file)).text, end="")
+
+
+@app.command()
+def pin(entries: Entries, file: File = DEFAULT_FILE) -> None:
+    """Trust the keys in other parties' entries."""
+    from epsiledger.cli.entries import Entry
+    from epsiledger.cli.party_setup import pin_peers
+
+    new = pin_peers(_own(file), file, map(Entry.load, entries))
+    print("\n".join(f"Pinned {name}: {key}" for name, key in new.items()) or "None is new.")
+
+
+@app.command()
+def approve(job: JobId, file: File = DEFAULT_FILE, token: Token = "") -> None:
+    """Approve a job here and at the gateway. A disclosure needs both."""
+    from epsiledger.cli.job_printing import print_job, print_state
+    from epsiledger.client.jobs import Jobs
+    from epsiledger.workflows.parties.approvals import approve_here
+
+    own = _own(file)
+    with Jobs(own.gateways[0], token, own.tls) as jobs:
+        found = jobs.get(job)
+        if own.name not in (each.name for each in found.parties):
+            raise SetupError(f"The party {own.name} has no part in this job.")
+        print_job(found)
+        typer.confirm("Approve it?", abort=True, err=True)
+        approve_here(own.state, found)  # first, since the last approval starts the job
+        print_state(jobs.approve(found.id, found.digest))
+
+
+@app.command()
+def budget(file: File = DEFAULT_FILE) -> None:
+    """Show what its jobs have spent, by the party's own count."""
+    from epsiledger.workflows.parties.spending import Account
+
+    own = _own(file)
+    spent = own.ceiling.epsilon_of(Account(own).spent())
+    print(f"The party {own.name} is at epsilon {spent:.3g} of {own.budget.epsilon:g}.")
 
 
 @app.command()
 def erasures(file: File = DEFAULT_FILE) -> None:
     """Show, to this party alone, which erased ids match rows of its sources."""
     from epsiledger.cli.erasure_matching import print_party_matches
-    from epsiledger.workflows.parties.files import PartyFile
 
-    print_party_matches(PartyFile.load(file))
+    print_party_matches(_own(file))

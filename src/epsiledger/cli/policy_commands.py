@@ -8,7 +8,16 @@ import typer
 
 from epsiledger.cli import policy_printing as printing
 from epsiledger.cli.gateway_desk import GatewayDesk
-from epsiledger.cli.options import DEFAULT_URL, AsJson, LedgerUrl, State, Token, Url, goes_to_ledger
+from epsiledger.cli.options import (
+    DEFAULT_URL,
+    AsJson,
+    Entries,
+    LedgerUrl,
+    State,
+    Token,
+    Url,
+    goes_to_ledger,
+)
 from epsiledger.client.calls import Client
 
 if TYPE_CHECKING:
@@ -76,6 +85,25 @@ def show(
     """Print the policy, without its secrets, as a file to edit and apply."""
     view = _desk(state, ledger, url, token).show(version)
     print(json.dumps(view["document"], indent=2) if as_json else view["yaml"].rstrip())
+
+
+@policy.command()
+def enrol(
+    entries: Entries,
+    grant: Annotated[
+        list[str] | None, typer.Option(metavar="USER", help="Who may use their datasets.")
+    ] = None,
+    population: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
+    state: State = None,
+    ledger: LedgerUrl = None,
+    url: Url = DEFAULT_URL,
+    token: Token = "",
+) -> None:
+    """Print the policy with new parties and their datasets, as a file to edit and apply."""
+    from epsiledger.cli.entries import Entry, with_parties
+
+    shown = _desk(state, ledger, url, token).show(None)["document"]
+    print(with_parties(shown, map(Entry.load, entries), population, grant or ()), end="")
 
 
 @policy.command()

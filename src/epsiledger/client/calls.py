@@ -1,6 +1,7 @@
 """Call a gateway over HTTP."""
 
 import json
+import ssl
 import time
 import uuid
 import weakref
@@ -24,10 +25,10 @@ class RequestFailed(Exception):
 
 
 class Client:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
         if not token.strip() or not token.isascii():
             raise RequestFailed("Set EPSILEDGER_TOKEN to a token from `epsiledger token USER`.")
-        self._url, self._http = url.rstrip("/"), httpx.Client(timeout=_TIMEOUT)
+        self._url, self._http = url.rstrip("/"), httpx.Client(timeout=_TIMEOUT, verify=tls or True)
         self.close = weakref.finalize(self, self._http.close)
         self._headers = {
             "Authorization": f"Bearer {token.strip()}",
@@ -97,8 +98,8 @@ class Client:
 class TypedClient:
     """A refusal raises RequestFailed."""
 
-    def __init__(self, url: str, token: str) -> None:
-        self._client = Client(url, token)
+    def __init__(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
+        self._client = Client(url, token, tls)
 
     def __enter__(self) -> Self:
         return self

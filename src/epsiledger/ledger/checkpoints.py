@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from pydantic import BaseModel, Field, ValidationError
 
 from epsiledger.errors import SetupError
+from epsiledger.keys import public_key_of
 from epsiledger.ledger.cuts import Cut
 
 
@@ -43,10 +44,6 @@ def load_key(pem: bytes) -> Ed25519PrivateKey:
             "The key is not an unencrypted Ed25519 key in PEM. `epsiledger audit keygen` makes one."
         )
     return key
-
-
-def public_key_of(key: Ed25519PrivateKey) -> str:
-    return key.public_key().public_bytes_raw().hex()
 
 
 def sign(cut: Cut, key: Ed25519PrivateKey, now: datetime) -> Checkpoint:

@@ -1,4 +1,3 @@
-from epsiledger.cli.trials.sites import owner_of
 from tests.support.jobs import eventually, example, trial_of
 
 SPEC = example("train-history") | {"rounds": 4}
@@ -11,9 +10,7 @@ def replacement(trial, erasure, model):
         steps = trial.erasures().get(erasure.id).steps
         return next(step.replacement for step in steps if step.name == model)
 
-    job = trial.client().get(eventually(submitted))
-    for party in job.parties:
-        trial.client(owner_of(party.name)).approve(job.id, job.digest)
+    job = trial.approve(trial.client().get(eventually(submitted)))
     return job.id, trial.client().report(job.id)
 
 

@@ -19,6 +19,8 @@ from epsiledger.workflows.parties.files import LocalPath, LocalSource, make_key
 ANALYST, OFFICER = "analyst", "officer"
 
 _DEFAULT_POPULATION = {"budget": {"epsilon": 10, "delta": 1e-5}}
+# One person runs a trial's gateway and its parties, so only the populations' budgets hold.
+_NO_CEILING = {"budget": {"epsilon": 1e300, "delta": 0.999}, "composition": "basic"}
 
 
 class TrialDataset(Model):
@@ -169,8 +171,10 @@ class Site:
             "ledger_key": ledger_key,
             "owners": [owner_of(party)],
             "peers": {name: key for name, key in self.keys.items() if name != party},
+            **_NO_CEILING,
             "datasets": {
-                name: {"source": self._sources[name], "arrays": own.arrays}
+                name: own.model_dump(include={"arrays", "schema", "tables"})
+                | {"source": self._sources[name]}
                 for name, own in held.items()
             },
             "enclaves": self._enclaves,

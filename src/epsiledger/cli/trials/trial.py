@@ -17,6 +17,7 @@ from epsiledger.client.erasures import Erasures
 from epsiledger.client.jobs import Jobs
 from epsiledger.errors import SetupError
 from epsiledger.policy.documents import read_as
+from epsiledger.workflows.parties.approvals import approve_here
 from epsiledger.workflows.parties.files import PartyFile
 from epsiledger.workflows.views import JobView, Report
 
@@ -100,10 +101,14 @@ class Trial:
 
     def begin(self, spec: Mapping[str, Any]) -> JobView:
         """Submit the job, and have each owner approve it."""
-        job = self.client().submit(_with_ids(dict(spec), self.ids))
+        return self.approve(self.client().submit(_with_ids(dict(spec), self.ids)))
+
+    def approve(self, job: JobView) -> JobView:
         for party in job.parties:
-            job = self.client(owner_of(party.name)).approve(job.id, job.digest)
-        return job
+            if job.is_disclosure:
+                approve_here(self.site.state_of(party.name), job)
+            approved = self.client(owner_of(party.name)).approve(job.id, job.digest)
+        return approved
 
     def run_earlier(self, watch: Watch = lambda _: None) -> None:
         for name, spec in self.site.before.items():

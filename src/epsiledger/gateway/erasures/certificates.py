@@ -9,6 +9,7 @@ from sqlmodel import col, select
 
 from epsiledger.gateway.erasures import withdrawals
 from epsiledger.gateway.jobs.states import Change
+from epsiledger.keys import public_key_of
 from epsiledger.ledger.erasures import Withdrawal
 from epsiledger.ledger.events import Happening, Kind, record_event
 from epsiledger.ledger.jobs import SIGNING_KEY, Job, JobFile
@@ -16,7 +17,6 @@ from epsiledger.ledger.named_secrets import secret_in
 from epsiledger.workflows.erasures import Certificate, Check
 from epsiledger.workflows.kinds import kind_named
 from epsiledger.workflows.outcomes import Outcome
-from epsiledger.workflows.parties.files import public_half
 from epsiledger.workflows.tickets import Certified
 
 _WITHHELD = "The job was an exact disclosure, so only its own report has what it measured."
@@ -42,7 +42,7 @@ def certify(change: Change, outcome: Outcome) -> None:
         bytes=job.traffic,
         charges=[each for each in job.charges or () if not each["repeats"]],
         issued_at=ledger.now().replace(tzinfo=UTC),
-        ledger_key=public_half(key),
+        ledger_key=public_key_of(key),
     )
     signed = job.certificate = certified.signed(key)
     job.outcome = (job.outcome or {}) | {"certificate": certificate.model_dump(mode="json")}

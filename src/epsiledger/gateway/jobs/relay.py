@@ -20,11 +20,11 @@ from epsiledger.gateway.jobs.queue import fail_abandoned
 from epsiledger.gateway.jobs.rooms import Line, Room
 from epsiledger.gateway.jobs.runs import Lease, Lost
 from epsiledger.gateway.news import pause
+from epsiledger.keys import public_key_of
 from epsiledger.ledger.glances import glance
 from epsiledger.ledger.jobs import SIGNING_KEY, find_job
 from epsiledger.ledger.named_secrets import named_secret
 from epsiledger.workflows import frames
-from epsiledger.workflows.parties.files import public_half
 from epsiledger.workflows.tickets import Pass, checked
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class Relay:
 
     @property
     def ledger_key(self) -> str:
-        return public_half(self._key)
+        return public_key_of(self._key)
 
     def errands(self, party: str) -> list[str]:
         return errands_for(self._gateway, party, self._key)
@@ -64,7 +64,7 @@ class Relay:
         if shown is None or shown.party != party:
             raise Unauthenticated(
                 "The policy has no party with that name and key.",
-                "Compliance staff can add what `epsiledger party key` prints under `parties`.",
+                "Compliance staff can add its entry, with `epsiledger policy enrol`.",
             )
         if shown.ledger_key != self.ledger_key:
             raise Unauthenticated("The `ledger_key` in the party's file is not this ledger's.")

@@ -1,32 +1,91 @@
 """What a party makes sure of for itself, whatever the gateway says."""
 
-import os
+import math
 from importlib.metadata import version
+from typing import Any
 
 from epsiledger.errors import JobFailed, Unauthenticated
+from epsiledger.policy.datasets import Dataset
+from epsiledger.workflows.parties.approvals import check_approved_here
 from epsiledger.workflows.parties.files import PartyFile
+from epsiledger.workflows.parties.spending import Account
 from epsiledger.workflows.settings import Setting
+from epsiledger.workflows.specs import Spec
 from epsiledger.workflows.terms import Terms
 from epsiledger.workflows.tickets import Greeting, Offer, Receipt, checked
 
+_WHOSE_ROWS = {"person", "person_through", "person_per_row", "public", "rows_without_person"}
 
-def check_offer(own: PartyFile, offer: Offer, setting: Setting) -> None:
+
+def check_release(offer: Offer) -> None:
     if offer.release != version("epsiledger"):
         raise JobFailed(
             f"It runs epsiledger {version('epsiledger')}, and the gateway runs {offer.release}."
         )
+
+
+def check_offer(own: PartyFile, offer: Offer, spec: Spec, setting: Setting, terms: Terms) -> None:
+    """After these, the job is within the party's own budget, or its owner has approved it here."""
+    _check_parties(own, offer, spec, setting)
+    if name := setting.holds.get(own.name):
+        _check_dataset(own, name, setting.datasets[name])
+    account = Account(own)
+    account.check_earlier(setting.earlier)
+    if not _agree(terms.model_dump(mode="json"), spec.terms(setting).model_dump(mode="json")):
+        raise JobFailed("The gateway's terms are not those of the spec.")
+    account.check(offer, terms)
+    if terms.disclosures or not terms.price:
+        datasets = setting.model_dump(mode="json", include={"datasets"}, exclude_defaults=True)
+        check_approved_here(own.state, offer.job, offer.spec, datasets["datasets"], terms)
+
+
+def _check_parties(own: PartyFile, offer: Offer, spec: Spec, setting: Setting) -> None:
+    if {party: setting.holds.get(party) for party in setting.parties} != spec.parties:
+        raise JobFailed("The gateway's parties are not those of the spec.")
     if offer.approvals.keys() != setting.parties.keys():
         raise JobFailed("Not every party has approved.")
     if (approver := offer.approvals[own.name]) not in own.owners:
         raise JobFailed(f"{approver} approved for it, and is not among the `owners` in its file.")
     for name, party in setting.parties.items():
-        if name != own.name and own.peers.get(name) != party.key:
+        if name != own.name and (name not in own.peers or own.peers[name] != party.key):
             raise JobFailed(
                 f"It has not pinned the key that the policy gives {name}.",
-                f"Its owner can get that key from {name}'s owner, and list it under `peers`.",
+                f"Its owner can get the entry of {name} from that party's owner, and give it to "
+                "`epsiledger party pin`.",
             )
-    if (dataset := setting.holds.get(own.name)) and dataset not in own.datasets:
-        raise JobFailed(f"Its file does not say where `{dataset}` is, under `datasets`.")
+
+
+def _check_dataset(own: PartyFile, name: str, dataset: Dataset) -> None:
+    """Bounds, values and max_rows are the policy's to choose, since the noise follows them."""
+    if name not in own.datasets:
+        raise JobFailed(f"Its file does not say where `{name}` is, under `datasets`.")
+    allowed = own.datasets[name].described
+    way_out = "Its owner and compliance staff can make them agree."
+    for table, told in dataset.tables.items():
+        if table not in allowed.tables:
+            raise JobFailed(f"The policy has a table `{table}`, and its own file has not.", way_out)
+        ours = allowed.tables[table]
+        if told.model_dump(include=_WHOSE_ROWS) != ours.model_dump(include=_WHOSE_ROWS):
+            raise JobFailed(
+                f"The policy and its own file differ on whose rows `{table}` holds.", way_out
+            )
+        if more := told.columns.keys() - {*ours.columns, *allowed.identifying_columns(table)}:
+            raise JobFailed(
+                f"The policy has a column `{min(more)}` in `{table}`, and its own file has not.",
+                way_out,
+            )
+
+
+def _agree(told: Any, found: Any) -> bool:
+    """Two kinds of processor can differ in a figure's last digits."""
+    match told, found:
+        case dict(), dict():
+            return told.keys() == found.keys() and all(_agree(told[k], found[k]) for k in told)
+        case list(), list():
+            return len(told) == len(found) and all(map(_agree, told, found))
+        case float(), float():
+            return math.isclose(told, found, rel_tol=1e-6)
+    return bool(told == found)
 
 
 def peer_keys(own: PartyFile, offer: Offer, receipt: Receipt) -> dict[str, str]:
@@ -46,18 +105,3 @@ def peer_keys(own: PartyFile, offer: Offer, receipt: Receipt) -> dict[str, str]:
             raise JobFailed(f"The party {peer} was offered another job.")
         keys[peer] = greeting.key
     return keys
-
-
-def use_up(own: PartyFile, offer: Offer, terms: Terms) -> None:
-    """A second run under one charge would draw its noise again. A kind that can resume sees to
-    that itself."""
-    folder = own.state / "receipts"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    try:
-        name = f"{offer.job}-{offer.attempt}" if terms.is_resumable else offer.job
-        (folder / name).touch(exist_ok=False)
-    except FileExistsError:
-        raise JobFailed("It has already run under this charge.") from None
-    descriptor = os.open(folder, os.O_RDONLY)
-    os.fsync(descriptor)
-    os.close(descriptor)

@@ -17,8 +17,10 @@ from epsiledger.analytics_backends.algebra.catalog import People
 from epsiledger.errors import JobFailed, SetupError
 from epsiledger.policy.columns import Model
 from epsiledger.policy.datasets import Dataset
+from epsiledger.workflows.parties.disks import keep_text, sync
 from epsiledger.workflows.parties.files import PartyFile
 from epsiledger.workflows.parties.held import Erased
+from epsiledger.workflows.parties.spending import Account
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.tickets import Errand
 
@@ -50,8 +52,9 @@ def carry_out(own: PartyFile, errand: Errand) -> None:
         _keep(own, errand.subject, errand.sealed)
         log.info("Erasure %s is kept. `epsiledger party erasures` checks it.", errand.subject)
     elif (folder := own.state / "jobs" / errand.subject).exists():
+        Account(own).close(errand.subject)
         shutil.rmtree(folder)
-        _sync(folder.parent)
+        sync(folder.parent)
         log.info("What job %s kept is deleted, for an erasure.", errand.subject)
 
 
@@ -64,21 +67,9 @@ def _keep(own: PartyFile, erasure: str, box: str) -> None:
         raise SetupError(
             "It is sealed to an earlier key. Compliance staff can resend it."
         ) from None
-    path = _path(own, erasure)
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    draft = path.with_suffix(".draft")
     with suppress(JobFailed):
         told = Told(ids=told.ids | kept(own, erasure).ids, datasets=told.datasets)
-    draft.write_bytes(told.model_dump_json().encode())
-    _sync(draft)
-    draft.replace(path)
-    _sync(path.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    os.fsync(descriptor)
-    os.close(descriptor)
+    keep_text(_path(own, erasure), told.model_dump_json())
 
 
 def _path(own: PartyFile, erasure: str) -> Path:

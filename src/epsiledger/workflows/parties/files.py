@@ -7,13 +7,17 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from pydantic import AfterValidator, Field, ValidationInfo
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from epsiledger.errors import SetupError
+from epsiledger.keys import public_key_of
+from epsiledger.mechanisms.composition import Budget, Mode
+from epsiledger.policy.addresses import is_path
 from epsiledger.policy.columns import Model
-from epsiledger.policy.datasets import Name
+from epsiledger.policy.datasets import Dataset, Name, Table
 from epsiledger.policy.documents import load_document, read_as
 from epsiledger.policy.enclaves import Enclave
+from epsiledger.policy.models import Limit
 from epsiledger.policy.parties import PartyName, PublicKey
 from epsiledger.policy.people import safe_address
 from epsiledger.workflows.tickets import Pass
@@ -27,8 +31,7 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
 
 
 def _source_beside_the_file(source: str, info: ValidationInfo) -> str:
-    is_path = "://" not in source and not source.startswith("${")
-    return str(_beside_the_file(Path(source), info)) if is_path else source
+    return str(_beside_the_file(Path(source), info)) if is_path(source) else source
 
 
 LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
@@ -37,7 +40,19 @@ LocalSource = Annotated[str, AfterValidator(_source_beside_the_file)]
 
 class OwnDataset(Model):
     source: LocalSource
+    source_schema: Name | None = Field(default=None, alias="schema")
+    tables: Annotated[dict[Name, Table], Field(min_length=1)]
     arrays: dict[Name, LocalPath] = Field(default_factory=dict, description="As .npy files.")
+
+    @cached_property
+    def described(self) -> Dataset:
+        """As a policy would have it."""
+        return Dataset(population="people", source=self.source, tables=self.tables)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _ = self.described
+        return self
 
 
 class PartyFile(Model):
@@ -48,6 +63,8 @@ class PartyFile(Model):
     certificates: LocalPath | None = Field(default=None, description="To trust for TLS, as PEM.")
     ledger_key: PublicKey
     owners: Annotated[tuple[Name, ...], Field(min_length=1)]
+    budget: Limit = Field(description="For life, over all its jobs and datasets.")
+    composition: Mode = Mode.GDP
     peers: dict[PartyName, PublicKey] = Field(default_factory=dict)
     enclaves: dict[PartyName, Enclave] = Field(
         default_factory=dict, description="Trusted with rows."
@@ -58,11 +75,35 @@ class PartyFile(Model):
         default_factory=dict
     )
     state: LocalPath = Field(default=Path("party-state"), validate_default=True)
+    _path: Path | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _ = self.ceiling
+        return self
+
+    @field_validator("peers", "datasets", mode="before")
+    @classmethod
+    def _none_yet(cls, written: object) -> object:
+        return written or {}
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        document, root = load_document(path.read_bytes(), "party's file")
-        return read_as(cls, document, "party's file", root, {"folder": path.resolve().parent})
+        return cls.read(path.read_bytes(), path)
+
+    @classmethod
+    def read(cls, content: bytes, path: Path) -> Self:
+        document, root = load_document(content, "party's file")
+        own = read_as(cls, document, "party's file", root, {"folder": path.resolve().parent})
+        own._path = path.absolute()
+        return own
+
+    def as_it_is_now(self) -> Self:
+        return self.load(self._path) if self._path else self
+
+    @cached_property
+    def ceiling(self) -> Budget:
+        return Budget(self.budget.epsilon, self.budget.delta, self.composition)
 
     @cached_property
     def key(self) -> Ed25519PrivateKey:
@@ -87,7 +128,7 @@ def make_key(state: Path) -> str:
     if not (path := state / KEY_FILE).exists():
         path.touch(mode=0o600)
         path.write_text(secrets.token_hex(32))
-    return public_half(read_key(state))
+    return public_key_of(read_key(state))
 
 
 def read_key(state: Path) -> Ed25519PrivateKey:
@@ -97,7 +138,3 @@ def read_key(state: Path) -> Ed25519PrivateKey:
         raise SetupError(
             f"{state / KEY_FILE} is missing or damaged. `epsiledger party init` makes a key."
         ) from None
-
-
-def public_half(key: Ed25519PrivateKey) -> str:
-    return key.public_key().public_bytes_raw().hex()

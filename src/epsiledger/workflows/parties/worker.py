@@ -27,6 +27,7 @@ from epsiledger.workflows.parties.files import PartyFile
 from epsiledger.workflows.parties.held import Held
 from epsiledger.workflows.parties.links import Link
 from epsiledger.workflows.parties.party import Party
+from epsiledger.workflows.parties.spending import Account
 from epsiledger.workflows.parties.streams import Streams
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.specs import Spec
@@ -72,13 +73,14 @@ class Worker:
             self._link.signal(frames.Failed(cause="Its agent was stopped."))
 
     def _take_part(self, resources: ExitStack) -> Outcome | None:
-        own, offer = self._own, self._next_ticket(Offer)
+        offer, own = self._next_ticket(Offer), _read_again(self._own)
         if (offer.job, offer.attempt) != (self._job, self._attempt):
             raise JobFailed("It was offered another job.")
+        checks.check_release(offer)
         setting, terms = Setting.model_validate(offer.setting), Terms.model_validate(offer.terms)
-        checks.check_offer(own, offer, setting)
         spec = read_spec(offer.spec)
         _import_extras(spec)
+        checks.check_offer(own, offer, spec, setting, terms)
         streams = Streams(own.name, list(spec.parties), self._link.transmit, spec.stall_seconds)
         party = Party(
             name=own.name,
@@ -87,7 +89,7 @@ class Worker:
             setting=setting,
             terms=terms,
             peers=streams,
-            held=self._open(spec, setting, resources) if own.name in setting.holds else None,
+            held=_open(own, spec, setting, resources) if own.name in setting.holds else None,
             files=own.files,
             modules=own.modules,
             jobs_folder=own.state / "jobs",
@@ -108,7 +110,7 @@ class Worker:
         receipt = self._next_ticket(Receipt)
         try:
             streams.open(checks.peer_keys(own, offer, receipt), offer.digest)
-            checks.use_up(own, offer, terms)
+            Account(own).charge(offer, terms)
             self._streams = streams
         finally:
             self._has_receipt.set()
@@ -122,21 +124,6 @@ class Worker:
             return checked(kind, self._tickets.get(), self._own.ledger_key)
         except Unauthenticated:
             raise JobFailed("The job is not signed by the `ledger_key` in its file.") from None
-
-    def _open(self, spec: Spec, setting: Setting, resources: ExitStack) -> Held:
-        name = setting.holds[self._own.name]
-        dataset, own = setting.datasets[name], self._own.datasets[name]
-        erased = erased_in(self._own, setting, spec.reads_erased)
-        try:
-            source = open_source(own.source, dataset.source_schema, dataset)
-            resources.callback(source.close)
-            return Held(dataset, source, own.arrays, setting.now, erased)
-        except SetupError as error:  # whose text can quote a row
-            log.error("Dataset `%s`: %s", name, error)
-            raise JobFailed(
-                f"Its source for `{name}` cannot be read, or does not fit the policy.",
-                "Its agent's log says why.",
-            ) from None
 
     def _progress(self, step: str, done: int, of: int) -> None:
         now = time.monotonic()
@@ -199,6 +186,31 @@ class Worker:
         while os.getppid() == agent:
             time.sleep(0.2)
         _stop_this_process()
+
+
+def _read_again(own: PartyFile) -> PartyFile:
+    """So that its owner can pin a key or change its budget without a restart."""
+    try:
+        return own.as_it_is_now()
+    except (SetupError, OSError) as error:
+        log.error("%s", error)
+        raise JobFailed("Its own file cannot be read.", "Its agent's log says why.") from None
+
+
+def _open(own: PartyFile, spec: Spec, setting: Setting, resources: ExitStack) -> Held:
+    """By its own file alone. Whether a source loads depends on its rows, and is told for free."""
+    name = setting.holds[own.name]
+    ours, erased = own.datasets[name], erased_in(own, setting, spec.reads_erased)
+    try:
+        source = open_source(ours.source, ours.source_schema, ours.described)
+        resources.callback(source.close)
+        return Held(setting.datasets[name], source, ours.arrays, setting.now, erased)
+    except SetupError as error:  # whose text can quote a row
+        log.error("Dataset `%s`: %s", name, error)
+        raise JobFailed(
+            f"Its source for `{name}` cannot be read, or does not fit the policy.",
+            "Its agent's log says why.",
+        ) from None
 
 
 def _exit_once(*_: object) -> None:

@@ -1,0 +1,170 @@
+"""What a party refuses although it is signed by the ledger's key, as a gateway's operator can."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from epsiledger.cli.trials.sites import Site, owner_of
+from epsiledger.errors import JobFailed
+from epsiledger.policy.documents import read_as
+from epsiledger.workflows.kinds import read_spec
+from epsiledger.workflows.parties.approvals import approve_here
+from epsiledger.workflows.parties.checks import check_offer
+from epsiledger.workflows.parties.erasing import carry_out
+from epsiledger.workflows.parties.files import PartyFile
+from epsiledger.workflows.parties.spending import Account
+from epsiledger.workflows.settings import Setting
+from epsiledger.workflows.terms import Terms
+from epsiledger.workflows.tickets import Errand, Offer
+from tests.support.jobs import probe
+
+JOB, OTHER = "a" * 16, "b" * 16
+TABLE = ("datasets", "north_rows", "tables", "t")
+
+
+class North:
+    """A party with a budget of epsilon 3, which the test makes offers to."""
+
+    def __init__(self, folder):
+        site = Site(probe(), Path(), folder)
+        budget = {"budget": {"epsilon": 3, "delta": 1e-6}, "composition": "basic"}
+        written = site.party_file("north", "http://localhost", "0" * 64) | budget
+        self.own, policy = read_as(PartyFile, written, "file"), site.policy()
+        self.setting = {name: policy[name] for name in ("parties", "datasets", "populations")}
+        self.setting |= {"holds": probe()["parties"], "now": "2027-01-01T00:00:00"}
+
+    def offer(self, job=JOB, attempt=1, setting=None, terms=(), **settings):
+        spec = read_spec(probe(**settings))
+        setting = Setting.model_validate(setting or self.setting)
+        return Offer(
+            job=job,
+            attempt=attempt,
+            release=version("epsiledger"),
+            spec=spec.model_dump(mode="json"),
+            setting=setting.model_dump(mode="json"),
+            terms=spec.terms(setting).model_dump(mode="json") | dict(terms),
+            approvals={party: owner_of(party) for party in spec.parties},
+        )
+
+    def run(self, offer):
+        setting, terms = Setting.model_validate(offer.setting), Terms.model_validate(offer.terms)
+        check_offer(self.own, offer, read_spec(offer.spec), setting, terms)
+        Account(self.own).charge(offer, terms)
+
+    def setting_with(self, path, value):
+        place = setting = copy.deepcopy(self.setting)
+        for step in path[:-1]:
+            place = place[step]
+        place[path[-1]] = value
+        return setting
+
+    @property
+    def spent(self):
+        return self.own.ceiling.epsilon_of(Account(self.own).spent())
+
+
+@pytest.fixture
+def north(tmp_path):
+    return North(tmp_path / "north")
+
+
+def test_all_jobs_together_stay_within_its_own_budget(north):
+    def runs(number):
+        try:
+            north.run(north.offer(f"{number:016}", epsilon=1))
+        except JobFailed as refusal:
+            assert "past the `budget` in its own file" in str(refusal)
+            return False
+        return True
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(runs, range(8))) == 3
+    assert north.spent == 3
+
+
+@pytest.mark.parametrize(
+    ("offered", "cause"),
+    [
+        ({"epsilon": 900}, "past the `budget`"),
+        ({"epsilon": 1, "delta": 5e-6}, "past the `budget`"),
+        ({"exact": True}, "has not approved it at the party"),
+        ({"exact": True, "terms": {"disclosures": []}}, "not those of the spec"),
+        ({"terms": {"price": None}}, "not those of the spec"),
+        ({"terms": {"figures": {"noise": 0.0}}}, "not those of the spec"),
+        ({"terms": {"is_resumable": True}}, "not those of the spec"),
+        (
+            {
+                "epsilon": 900,
+                "terms": {"price": {"mechanism": "laplace", "epsilon": 1, "delta": 0}},
+            },
+            "not those of the spec",
+        ),
+    ],
+)
+def test_forged_approvals_and_terms_get_nothing(north, offered, cause):
+    with pytest.raises(JobFailed, match=cause):
+        north.run(north.offer(**offered))
+    assert north.spent == 0
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "cause"),
+    [
+        ((*TABLE, "person"), "x", "whose rows `t` holds"),
+        (TABLE, {"person_per_row": True}, "whose rows `t` holds"),
+        (TABLE, {"public": True}, "whose rows `t` holds"),
+        ((*TABLE, "rows_without_person"), "own_person", "whose rows `t` holds"),
+        ((*TABLE, "columns", "name"), {"type": "text"}, "a column `name`"),
+        ((*TABLE[:-1], "staff"), {"person": "id"}, "a table `staff`"),
+        (("holds",), {"south": "south_rows"}, "parties are not those of the spec"),
+    ],
+)
+def test_the_policy_cannot_redefine_its_rows(north, path, value, cause):
+    with pytest.raises(JobFailed, match=cause):
+        north.run(north.offer(setting=north.setting_with(path, value)))
+
+
+@pytest.mark.parametrize("columns", [{}, {"x": {"type": "real", "bounds": [0, 5]}}])
+def test_the_policy_can_drop_a_column_and_choose_bounds(north, columns):
+    north.run(north.offer(epsilon=2, setting=north.setting_with((*TABLE, "columns"), columns)))
+    assert north.spent == 2
+
+
+def test_an_approval_at_the_party_covers_one_run_of_what_was_shown(north, desk):
+    shown = desk.jobs().submit(probe(exact=True))
+    approve_here(north.own.state, shown)
+    other_bounds = north.setting_with((*TABLE, "columns", "x", "bounds"), [0, 1])
+    for changed in ({"job": OTHER}, {"megabytes": 1}, {"setting": other_bounds}):
+        with pytest.raises(JobFailed, match="has not approved it at the party"):
+            north.run(north.offer(**{"job": shown.id, "exact": True} | changed))
+    north.run(north.offer(shown.id, exact=True))
+    with pytest.raises(JobFailed, match="already run"):
+        north.run(north.offer(shown.id, attempt=2, exact=True))
+
+
+def test_only_the_same_job_resumes_for_free_and_only_with_its_folder(north):
+    for attempt in (1, 2):
+        north.run(north.offer(attempt=attempt, epsilon=2, resumable=True))
+    assert north.spent == 2
+    for again in ({"attempt": 2, "epsilon": 2}, {"attempt": 3, "epsilon": 900}):
+        with pytest.raises(JobFailed, match="already run"):
+            north.run(north.offer(resumable=True, **again))
+    (north.own.state / "jobs" / JOB).mkdir(parents=True)
+    carry_out(north.own, Errand(party="north", subject=JOB, sealed=None))
+    with pytest.raises(JobFailed, match="already run"):
+        north.run(north.offer(attempt=3, epsilon=2, resumable=True))
+
+
+def test_an_earlier_job_cannot_be_passed_off_as_another(north):
+    def building_on(first):
+        outcome = {"result": 1, "accuracy": {"summary": ""}}
+        earlier = {JOB: {"spec": first.spec, "terms": first.terms, "outcome": outcome}}
+        return north.offer(OTHER, setting=north.setting | {"earlier": earlier}, after=[JOB])
+
+    north.run(north.offer(epsilon=2))
+    with pytest.raises(JobFailed, match="not as the gateway describes it"):
+        north.run(building_on(north.offer(epsilon=1)))
+    north.run(building_on(north.offer(epsilon=2)))
