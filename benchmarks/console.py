@@ -75,7 +75,8 @@ def measure(served, today):
         tries = [timed(send) for _ in range(TRIES)]
         assert all(reply.status_code == 200 and not reply.history for _, reply in tries), name
         milliseconds = 1000 * statistics.median(seconds for seconds, _ in tries)
-        print(f"{name:<26} {milliseconds:7.0f} ms", flush=True)
+        first = 1000 * tries[0][0]
+        print(f"{name:<26} {milliseconds:7.0f} ms, and at first {first:.0f}", flush=True)
         yield f"{name}_ms", milliseconds
 
 

@@ -6,12 +6,14 @@ from datetime import date, timedelta
 import pytest
 
 from epsiledger.ledger import search
+from epsiledger.ledger.accounts import cap_accounts
 from epsiledger.ledger.audit import list_entries
 from epsiledger.ledger.events import Kind
 from epsiledger.ledger.search import search_entries, search_events
 from epsiledger.ledger.selections import Selection
 from epsiledger.ledger.spending import burn_down, every_account, spending_by_user
 from epsiledger.ledger.vocabularies import BLOCK, LONGEST_QUERY
+from epsiledger.policy.models import Grant
 from tests.audit.histories import apply_monthly, buy, live_a_while, note
 from tests.support.big_ledger import fill_ledger
 
@@ -87,6 +89,14 @@ def test_an_account_runs_out_at_its_recent_rate_unless_it_renews_first(books):
     assert ends() == [books.clock.now.date() + timedelta(days=11), None]  # 0.23 is left
     buy(books, 0.23)
     assert ends()[0] == books.clock.now.date()
+
+
+def test_a_cap_with_no_stored_balance_counts_each_charge_once_however_often_it_is_seen(books):
+    grant = Grant(user="ana", dataset="clinic", epsilon=1)
+    (cap,) = cap_accounts([grant], books.stored.policy, books.stored.lineage, books.clock.now)
+    for charges in (1, 2, 3):
+        buy(books, 0.125), buy(books, 0.125, "ben")
+        assert burn_down(books.ledger, cap).standing.epsilon_spent == 0.125 * charges
 
 
 def test_a_population_of_periods_shows_its_fullest(books):

@@ -190,11 +190,16 @@ def sum_entries(session: Session, scope: Scope, after: int, through: int) -> Cos
     return reduce(Cost.plus, (Cost(*cost).times(count) for cost, count in rows), Cost())
 
 
-def spent_by_scope(session: Session, accounts: Iterable[Account], through: int) -> dict[str, Cost]:
+def spent_by_scope(
+    session: Session,
+    accounts: Iterable[Account],
+    through: int,
+    known: Mapping[str, tuple[int, Cost]] | None = None,
+) -> dict[str, Cost]:
     """What each account has spent up to the entry `through`, by its scope's key.
 
     A stored balance is only a shortcut, so a cap that is new, or back after a while, still counts
-    all that was spent in its scope.
+    all that was spent in its scope. So are the `known` ones, which were added up earlier.
     """
     scopes = {account.scope.key: account.scope for account in accounts}
     rows = session.connection().execute(_BALANCES, {"scopes": list(scopes)})
@@ -202,6 +207,8 @@ def spent_by_scope(session: Session, accounts: Iterable[Account], through: int) 
     found = {}
     for key, scope in scopes.items():
         last, spent = stored.get(key, (0, Cost()))
+        if known and (later := known.get(key)) and last < later[0] <= through:
+            last, spent = later
         found[key] = (
             spent.plus(sum_entries(session, scope, last, through)) if last < through else spent
         )

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from fractions import Fraction
 from functools import reduce
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, func, select
 from sqlmodel import col
 
 from epsiledger.ledger.accounts import (
@@ -112,31 +112,35 @@ def _spans_by(
 
 
 def burn_down(ledger: Ledger, account: Account, days: int = 90) -> BurnDown:
-    """The account's last so many days, and where the last two weeks' rate would take it."""
-    now, budget = ledger.now(), account.budget
-    totals = totals_by(ledger, account.scope.condition(DailyTotal), "created_at")
-    by_day = {start.date(): total for (start,), total in totals.items()}
+    """The account's last so many days, and where the last two weeks' rate would take it.
+
+    It works back from today's balance, so it reads no older totals than those days'.
+    """
+    now, budget, own = ledger.now(), account.budget, account.scope.condition(DailyTotal)
+    today = now.date()
+    first_charge = ledger.fetch(select(func.min(DailyTotal.created_at)).where(own))[0][0] or now
+    first_shown, recently = (
+        max(min(first_charge.date(), today), today - timedelta(days=back))
+        for back in (days - 1, RECENT_DAYS)
+    )
+    is_read = col(DailyTotal.created_at) >= datetime.combine(min(first_shown, recently), time())
+    by_day: dict[date, Total] = defaultdict(Total)
+    for (start,), total in totals_by(ledger, own & is_read, "created_at").items():
+        day = min(start.date(), today)  # a clock can jump back
+        by_day[day] = by_day[day].plus(total)
     (standing,) = standings(ledger, [account])
-    today, first_charge = now.date(), min([now.date(), *by_day])
 
-    first_shown = max(first_charge, today - timedelta(days=days - 1))
-    spent = _sum(by_day, date.min, first_shown)
-    shown = []
-    for day in (first_shown + timedelta(days=n) for n in range((today - first_shown).days + 1)):
-        total = by_day.get(day, Total())
-        spent = standing.spent if day == today else spent.plus(total.cost)
-        shown.append(Day(day, total.entries, Standing(account, spent)))
+    shown, spent = [], standing.spent
+    for day in (today - timedelta(days=back) for back in range((today - first_shown).days + 1)):
+        shown.append(Day(day, by_day[day].entries, Standing(account, spent)))
+        before = spent.plus(by_day[day].cost.times(-1))
+        spent = Cost(*(max(each, 0) for each in before))  # the totals are floats, so may overshoot
 
-    recently = max(first_charge, today - timedelta(days=RECENT_DAYS))
+    lately = reduce(Cost.plus, (by_day[day].cost for day in by_day if day >= recently), Cost())
     elapsed = Fraction(max((now - datetime.combine(recently, time())) / timedelta(days=1), 1))
-    daily = Cost(*(math.ceil(each / elapsed) for each in _sum(by_day, recently, date.max)))
+    daily = Cost(*(math.ceil(each / elapsed) for each in lately))
     shares = standing.share_used, budget.share_taken_by(daily)
-    return BurnDown(standing, shown, *shares, _runs_out_on(standing, daily, today))
-
-
-def _sum(by_day: Mapping[date, Total], first: date, end: date) -> Cost:
-    costs = (total.cost for day, total in sorted(by_day.items()) if first <= day < end)
-    return reduce(Cost.plus, costs, Cost())
+    return BurnDown(standing, shown[::-1], *shares, _runs_out_on(standing, daily, today))
 
 
 def _runs_out_on(standing: Standing, daily: Cost, today: date) -> date | None:

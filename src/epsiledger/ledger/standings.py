@@ -22,7 +22,7 @@ def standings(ledger: Ledger, accounts: list[Account], as_of: int | None = None)
     if len(spent) < len(accounts):
         with ledger.reading() as session:
             through = session.connection().scalar(_LAST_ENTRY) or 0
-            found = spent_by_scope(session, accounts, through)
+            found = spent_by_scope(session, accounts, through, ledger.known_balances)
         remember(ledger, found, through)
         spent = [found[account.scope.key] for account in accounts]
     return list(map(Standing, accounts, spent))

@@ -136,7 +136,11 @@ class DailyTotal(SQLModel, table=True):
     """
 
     __tablename__ = "daily_total"
-    __table_args__ = (Index("daily_total_by_user", "user"), {"sqlite_with_rowid": False})
+    __table_args__ = (
+        Index("daily_total_by_user", "user"),
+        Index("daily_total_by_dataset", "dataset", "created_at"),
+        {"sqlite_with_rowid": False},
+    )
 
     population: str = Field(primary_key=True)
     created_at: datetime = Field(primary_key=True, sa_type=DateTime)  # the day's start

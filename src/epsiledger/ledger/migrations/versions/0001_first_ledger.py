@@ -91,6 +91,7 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("daily_total_by_user", "daily_total", ["user"])
+    op.create_index("daily_total_by_dataset", "daily_total", ["dataset", "created_at"])
     op.create_table(
         "vocabulary",
         *_required(block=sa.BigInteger),
