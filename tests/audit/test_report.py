@@ -21,7 +21,9 @@ from epsiledger.gateway.reports.plain import csv_cell
 from epsiledger.ledger import cuts
 from epsiledger.ledger.audit import list_entries
 from epsiledger.ledger.events import Kind
+from epsiledger.ledger.policies import apply_policy
 from epsiledger.ledger.selections import Selection
+from epsiledger.policy.models import Policy
 from tests.audit.histories import apply_monthly, buy, live_a_while, note
 from tests.support.big_ledger import fill_ledger
 
@@ -86,6 +88,31 @@ def test_renamed_and_retired_populations_keep_their_spending(books, monkeypatch)
         found = report(books, **chosen)
         assert [entry["id"] for entry in found["entries"]] == [entry.id for entry in own]
         assert [each["population"] for each in found["guarantees"]] == [population]
+
+
+@on_sqlite
+def test_each_population_is_told_who_sees_its_own_rows(books):
+    enclave = {"platform": "nitro", "measurements": ["0" * 96], "test_root": "0" * 64}
+    loose = {"person": "p", "rows_without_person": "own_person"}
+    held = {"here": ("file", loose), "there": ("party://north", {"person": "p"})}
+    policy = Policy(
+        populations={name: {"budget": {"epsilon": 1, "delta": 1e-6}} for name in held},
+        datasets={
+            name: {"population": name, "source": source, "tables": {"t": table}}
+            for name, (source, table) in held.items()
+        },
+        users={"ana": {}},
+        parties={"north": {"owners": ["ana"]}, "vault": {"owners": ["ana"], "enclave": enclave}},
+    )
+    apply_policy(books.ledger, policy, {name: {source} for name, (source, _) in held.items()})
+    note(books, Kind.JOB)
+    found = report(books)
+    here, there = found["guarantees"]
+    assert re.fullmatch(r"Central: [^(]+", here["trust_model"])
+    assert re.fullmatch(r"Distributed: .*\(north\).*enclave \(vault\).*", there["trust_model"])
+    assert ["TEST ROOT" in each["cautions"] for each in (here, there)] == [False, True]
+    assert ["without a person" in each["cautions"] for each in (here, there)] == [True, False]
+    assert (len(found["jobs"]), found["other_events"]) == (1, [])
 
 
 @on_sqlite

@@ -3,12 +3,12 @@
 import math
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.text import Text
 
 from epsiledger.gateway.advice.attack import Attack, Run
 from epsiledger.gateway.advice.guessing import Score
 from epsiledger.gateway.console.charts import Axis, Lines, Point, Series
+from epsiledger.gateway.templating import templates_in
 
 TITLE = "How often the attacker is right, by the number of queries"
 
@@ -46,14 +46,8 @@ def _point(score: Score) -> Point:
 
 
 def as_svg(chart: Lines) -> str:
-    templates = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("plot.svg.jinja").render(chart=chart, colours=_COLOURS) + "\n"
+    template = templates_in("epsiledger.gateway.advice", ".").get_template("plot.svg.jinja")
+    return template.render(chart=chart, colours=_COLOURS) + "\n"
 
 
 def as_text(chart: Lines, width: int) -> Text:

@@ -15,6 +15,7 @@ from epsiledger.gateway.reports.populations import (
     Reported,
     compositions_of,
     guarantee_of,
+    policy_at,
     populations_in,
     spenders_of,
 )
@@ -24,7 +25,6 @@ from epsiledger.ledger.cuts import Cut, current_cut, read_chain, read_policies
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.events import Kind
 from epsiledger.ledger.lineage import Lineage
-from epsiledger.ledger.recount import rules_of
 from epsiledger.ledger.selections import TRAFFIC, Selection
 from epsiledger.ledger.tables import DailyTotal, Entry, Event
 
@@ -34,6 +34,7 @@ _IN_OWN_SECTIONS = (
     *TRAFFIC,
     Kind.DISCLOSURE,
     Kind.POLICY_CHANGE,
+    Kind.JOB,
     Kind.ERASURE,
     Kind.CERTIFICATE,
 )
@@ -59,19 +60,19 @@ _EVENT_NAMES = (
 def make_report(ledger: Ledger, selection: Selection, made_for: str | None = None) -> Report:
     """All is added up here. The listings are read as they are written."""
     cut, made_at = current_cut(ledger), ledger.now()
-    rules = rules_of(ledger, cut.policy_version)
+    stored = policy_at(ledger, cut.policy_version)
     _refuse_empty_selection(ledger, cut, selection)
-    sums = add_up(ledger, cut, selection, rules.lineage)
-    populations = populations_in(ledger, rules, sums, selection)
+    sums = add_up(ledger, cut, selection, stored.lineage)
+    populations = populations_in(ledger, stored, sums, selection)
     guarantees = [guarantee_of(ledger, cut, each, sums) for each in populations]
-    listings = _Listings(ledger, cut, selection, rules.lineage, sums)
+    listings = _Listings(ledger, cut, selection, stored.lineage, sums)
     changes = listings.policy_changes()
     figures = [
         Figure("charges", "Charged answers", sums.charges),
         Figure("free_answers", "Free answers", sums.requests[Kind.REUSE]),
         Figure("refusals", "Refusals", sums.requests[Kind.REFUSAL]),
         Figure("policy_changes", "Policy changes", changes.count),
-        Figure("approvals", "Approvals", sums.events[Kind.APPROVAL]),
+        Figure("approvals", "Policy approvals", sums.events[Kind.APPROVAL]),
         Figure("disclosures", "Exact disclosures", len(sums.disclosures)),
     ]
     sections = [
@@ -81,6 +82,7 @@ def make_report(ledger: Ledger, selection: Selection, made_for: str | None = Non
         listings.disclosures(),
         changes,
         listings.approvals(),
+        listings.jobs(),
         listings.erasures(),
         listings.certificates(),
         _spenders(populations, sums),
@@ -118,9 +120,9 @@ def _finding(guarantee: Row) -> Finding:
     words = (
         f"{percent(guarantee['share'])} of the budget "
         f"(ε = {guarantee['epsilon_limit']:g}, δ = {guarantee['delta_limit']:g}{each}) is spent. "
-        f"A guess at whether someone is in the data, right 50% of the time by chance, is now right "
-        f"at most {chance_of_guessing(now)} of the time, and at the limit, "
-        f"{chance_of_guessing(at_limit)}. {guarantee['cautions'] or ''}"
+        "From the noisy answers, a guess at whether someone is in the data, right 50% of the time "
+        f"by chance, is now right at most {chance_of_guessing(now)} of the time, and at the "
+        f"limit, {chance_of_guessing(at_limit)}. {guarantee['cautions'] or ''}"
     )
     return Finding(guarantee["population"], guarantee["share"], words.strip())
 
@@ -226,8 +228,9 @@ def _lineage(sums: Sums) -> Section:
     return _table(
         "lineage",
         "Lineage",
-        "Which tables and columns fed answers, and for whom. The listings that follow give each "
-        "answer. A dashboard's slice names all that its dashboard reads.",
+        "Which tables and columns fed noisy answers, and for whom. The listings that follow give "
+        "each answer. A dashboard's slice names all that its dashboard reads, and a job all the "
+        "columns of its datasets. What fed an exact result is under Exact disclosures.",
         (
             DATASET,
             Column("table", "Table", width=0.8),
@@ -282,7 +285,10 @@ class _Listings:
             READS,
             Column("epsilon", "ε", "number", 0.6),
         )
-        words = "Each entry of the ledger, with its price."
+        words = (
+            "Each entry of the ledger, with its price. A job has one for each of its datasets, "
+            "with its spec for a query. Its population pays for the first, and counts one charge."
+        )
         return Section(
             "entries",
             "Charged answers",
@@ -334,6 +340,10 @@ class _Listings:
         words = "Proposed changes and requests for budget, and what became of them."
         columns = KIND, USER, SUMMARY, Column("reason", "Reason", width=1.8)
         return self._events("approvals", "Approvals", words, _DECISIONS, columns)
+
+    def jobs(self) -> Section:
+        words = "Each job's submission, its owners' decisions, and how it ended."
+        return self._events("jobs", "Jobs", words, [Kind.JOB], (USER, SUMMARY))
 
     def erasures(self) -> Section:
         words = "Requests to forget, and what was done for each. None names a person."

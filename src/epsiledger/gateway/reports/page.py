@@ -3,23 +3,17 @@
 from collections.abc import Iterator
 from html import escape
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from epsiledger.gateway.reports.cells import for_page, visible
+from epsiledger.gateway.reports.cells import for_page
 from epsiledger.gateway.reports.model import POSITION_NOTE, TITLE, Report, Section
+from epsiledger.gateway.templating import templates_in
 
 CONTENT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 )
 
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__, "."),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_TEMPLATES = templates_in("epsiledger.gateway.reports", ".")
 
 
 def _table_rows(section: Section) -> Iterator[Markup]:
@@ -38,5 +32,4 @@ def as_html(report: Report) -> Iterator[str]:
         content_policy=CONTENT_POLICY,
         table_rows=_table_rows,
         for_page=for_page,
-        visible=visible,
     )

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from sqlalchemy import func, or_, select
 from sqlmodel import col
 
+from epsiledger.errors import Conflict
 from epsiledger.gateway.promises import chance_of_guessing, percent, periods_so_far, promise_of
 from epsiledger.gateway.reports.cells import label
 from epsiledger.gateway.reports.model import Row
@@ -18,7 +19,7 @@ from epsiledger.ledger.accounts import Scope, is_or_was, population_account
 from epsiledger.ledger.cuts import Cut
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.events import Kind
-from epsiledger.ledger.recount import Rules, rules_of
+from epsiledger.ledger.policies import StoredPolicy, stored_version
 from epsiledger.ledger.selections import EVERYTHING, Selection
 from epsiledger.ledger.spending import Spans, fullest_period
 from epsiledger.ledger.tables import Event
@@ -26,6 +27,7 @@ from epsiledger.ledger.totals import Total
 from epsiledger.mechanisms.composition import Budget, Mode
 from epsiledger.mechanisms.costs import Cost
 from epsiledger.mechanisms.guessing import gain_after, gain_at_limit, parameters_after
+from epsiledger.policy.datasets import Dataset
 from epsiledger.policy.models import Limit, Population
 from epsiledger.policy.periods import Period
 
@@ -35,12 +37,22 @@ class Reported:
     """A population, under the last policy version that had it."""
 
     name: str
-    rules: Rules
+    stored: StoredPolicy
     is_retired: bool = False
 
     @property
     def population(self) -> Population:
-        return self.rules.policy.populations[self.name]
+        return self.stored.policy.populations[self.name]
+
+    @property
+    def datasets(self) -> dict[str, Dataset]:
+        listed = self.stored.policy.datasets
+        return {name: each for name, each in listed.items() if each.population == self.name}
+
+    @property
+    def holders(self) -> list[str]:
+        """The parties that keep rows of it."""
+        return sorted({each.party for each in self.datasets.values() if each.party})
 
     @property
     def budget(self) -> Budget:
@@ -48,7 +60,7 @@ class Reported:
 
     @property
     def scope(self) -> Scope:
-        return population_account(self.rules.policy, self.rules.lineage, self.name).scope
+        return population_account(self.stored.policy, self.stored.lineage, self.name).scope
 
     def lots_in(self, spending: Spending) -> list[Lot]:
         scope = self.scope
@@ -59,22 +71,30 @@ class Reported:
         ]
 
 
+def policy_at(ledger: Ledger, version: int) -> StoredPolicy:
+    """Whole, since an export's part of it does not say who holds the rows."""
+    with ledger.reading() as session:
+        if stored := stored_version(session, version):
+            return stored
+    raise Conflict(f"The ledger lacks policy version {version}.", "Run `epsiledger audit verify`.")
+
+
 def populations_in(
-    ledger: Ledger, rules: Rules, sums: Sums, selection: Selection
+    ledger: Ledger, stored: StoredPolicy, sums: Sums, selection: Selection
 ) -> list[Reported]:
     """Those that the selection touches, with any that was charged and has left the policy."""
-    found = [Reported(name, rules) for name in rules.policy.populations]
+    found = [Reported(name, stored) for name in stored.policy.populations]
     counted = {lot for each in found for lot in each.lots_in(sums.lifetime)}
     for lot in sorted(sums.lifetime.totals, key=lambda lot: -lot.policy_version):
         if lot not in counted:
-            found.append(Reported(lot.population, rules_of(ledger, lot.policy_version), True))
+            found.append(Reported(lot.population, policy_at(ledger, lot.policy_version), True))
             counted.update(found[-1].lots_in(sums.lifetime))
     if named := [each for each in found if each.name == selection.population]:
         return named
     if selection.population:  # a former name
         return [each for each in found if selection.population in each.scope.formerly]
     if selection.dataset:
-        dataset = rules.policy.datasets.get(selection.dataset)
+        dataset = stored.policy.datasets.get(selection.dataset)
         own = dataset.population if dataset else None
         return [each for each in found if each.name == own or each.lots_in(sums.selected)]
     return found
@@ -111,7 +131,7 @@ def _periods_between(period: Period, first: date, last: date) -> int:
 def _loosest_limit(ledger: Ledger, reported: Reported, lots: list[Lot]) -> Limit:
     """Of today's, and those that its people were ever charged under."""
     limits = [reported.population.budget] + [
-        rules_of(ledger, version).policy.populations[name].budget
+        policy_at(ledger, version).policy.populations[name].budget
         for name, version in {(lot.population, lot.policy_version) for lot in lots}
     ]
     return Limit(
@@ -119,22 +139,24 @@ def _loosest_limit(ledger: Ledger, reported: Reported, lots: list[Lot]) -> Limit
     )
 
 
-def _disclosures(ledger: Ledger, cut: Cut, reported: Reported) -> int:
+def count_disclosures(ledger: Ledger, population: Scope, cut: Cut | None = None) -> int:
     """For life, with any that names no population and so might be of this one."""
-    named = is_or_was(Event.population, reported.name, reported.scope.formerly, Event.last_entry)
+    named = is_or_was(
+        Event.population, population.population, population.formerly, Event.last_entry
+    )
     job = func.coalesce(col(Event.detail)["job"].as_string(), Event.hash)
     query = select(func.count(job.distinct())).where(
-        col(Event.kind) == Kind.DISCLOSURE.value,
-        col(Event.sequence) <= cut.events,
-        or_(named, col(Event.population).is_(None)),
+        col(Event.kind) == Kind.DISCLOSURE.value, or_(named, col(Event.population).is_(None))
     )
+    if cut:
+        query = query.where(col(Event.sequence) <= cut.events)
     count: int = ledger.fetch(query)[0][0]
     return count
 
 
 def guarantee_of(ledger: Ledger, cut: Cut, reported: Reported, sums: Sums) -> Row:
     name, population, budget = reported.name, reported.population, reported.budget
-    policy, period = reported.rules.policy, population.period
+    policy, period = reported.stored.policy, population.period
     lots = reported.lots_in(sums.lifetime)
     spans = _spans(sums.lifetime, lots)
     fullest, spent = fullest_period(spans, budget)
@@ -143,11 +165,11 @@ def guarantee_of(ledger: Ledger, cut: Cut, reported: Reported, sums: Sums) -> Ro
     limit_gain = max(gain_at_limit(budget), gain)
     whole_gain = gain_after(budget, _of_all_periods(reported, spans))
     whole_limit_gain = max(gain_at_limit(budget, periods or 1), whole_gain)
-    disclosures = _disclosures(ledger, cut, reported)
+    disclosures = count_disclosures(ledger, reported.scope, cut)
 
     guessed = f"one {period} of a person's rows is" if period else "a person is"
     words = (
-        f"An attacker who holds every answer given, and knows all the other rows, must guess from "
+        f"An attacker who holds every noisy answer, and knows all the other rows, must guess from "
         f"even odds whether {guessed} in the data. Chance is right 50% of the time. After the "
         f"spending so far, the best guess is right at most {chance_of_guessing(gain)} of the time, "
         f"and at the limit, {chance_of_guessing(limit_gain)}."
@@ -174,7 +196,7 @@ def guarantee_of(ledger: Ledger, cut: Cut, reported: Reported, sums: Sums) -> Ro
         "spending": f"{spending}. Charges: {_entries(spans):,}.",
         "plain_words": words,
         "cautions": " ".join(cautions) or None,
-        "datasets": [key for key, each in policy.datasets.items() if each.population == name],
+        "datasets": list(reported.datasets),
         "former_names": sorted(reported.scope.formerly.keys() - {name}),
         "unit": population.unit,
         "composition": budget.mode.value,
@@ -191,26 +213,23 @@ def guarantee_of(ledger: Ledger, cut: Cut, reported: Reported, sums: Sums) -> Ro
 
 
 def _trust_model(reported: Reported) -> str:
-    datasets = reported.rules.policy.datasets.values()
-    holders = {each.party for each in datasets if each.population == reported.name}
     central = "Central: the gateway and the source's owner see the rows. Analysts do not."
-    if not (parties := sorted(filter(None, holders))):
+    if not reported.holders:
         return central
     distributed = (
-        f"Distributed: each party ({', '.join(parties)}) sees only its own rows, and the gateway "
-        "sees none of them. Each job's terms say who must not collude."
+        f"Distributed: each party ({', '.join(reported.holders)}) keeps its own rows, and the "
+        "gateway sees none of them. Each job's terms say who learns what, and who must not collude."
     )
-    return f"{central} {distributed}" if None in holders else distributed
+    parties = reported.stored.policy.parties
+    if enclaves := sorted(name for name, each in parties.items() if each.enclave):
+        distributed += f" An owner may let an enclave ({', '.join(enclaves)}) see its rows."
+    is_all_at_parties = all(each.party for each in reported.datasets.values())
+    return distributed if is_all_at_parties else f"{central} {distributed}"
 
 
 def _unit(reported: Reported) -> str:
-    period, policy = reported.population.period, reported.rules.policy
-    tables = [
-        table
-        for dataset in policy.datasets.values()
-        if dataset.population == reported.name
-        for table in dataset.tables.values()
-    ]
+    period = reported.population.period
+    tables = [table for each in reported.datasets.values() for table in each.tables.values()]
     if any(table.person_per_row for table in tables):
         unit = "One row (event level), added or removed. Someone with several rows has less."
     elif period:
@@ -229,7 +248,9 @@ def _cautions(reported: Reported, spent: Cost, disclosures: int, loosest: Limit)
             if disclosures == 1
             else f"{disclosures:,} exact disclosures are"
         )
-        yield f"{some} outside the guarantee and these figures."
+        yield (
+            f"{some} outside the guarantee and these figures: whoever saw one may know for certain."
+        )
     if loosest != reported.population.budget:
         yield (
             f"Earlier charges were made under a limit of ε = {loosest.epsilon:g} and "
@@ -240,8 +261,12 @@ def _cautions(reported: Reported, spent: Cost, disclosures: int, loosest: Limit)
             "More was spent than this limit allows, as happens when a limit is lowered or "
             "populations are merged. No more is charged."
         )
-    alone = {"populations": {reported.name: reported.population}}
-    yield from reported.rules.policy.model_copy(update=alone).warnings()
+    alone = {
+        "populations": {reported.name: reported.population},
+        "datasets": reported.datasets,
+        "parties": reported.stored.policy.parties if reported.holders else {},
+    }
+    yield from reported.stored.policy.model_copy(update=alone).warnings()
     if reported.is_retired:
         yield "It has left the policy. These are its last settings."
 
