@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from epsiledger.ledger.events import Kind
 from epsiledger.ledger.exports import verify_export
 from epsiledger.ledger.tokens import issue_token
 from epsiledger.policy.columns import Column
@@ -9,6 +10,7 @@ from epsiledger.policy.datasets import ForeignKey
 from epsiledger.policy.enclaves import Firmware
 from epsiledger.policy.models import Grant
 from epsiledger.policy.parties import Party
+from tests.audit.histories import note
 from tests.console.visitors import HOSTILE, office_policy
 from tests.support.big_ledger import fill_ledger
 
@@ -175,6 +177,15 @@ def test_the_overview_begins_with_the_limits_that_need_attention(office):
     office.ask("SELECT COUNT(*) FROM visits", "ben", epsilon=0.6)
     first = cora.open("overview").text.partition("Budget used")[0]
     assert "2 limits need attention User ben on clinic per month runs out today. Team" in first
+
+
+def test_the_overview_does_not_hide_an_exact_disclosure(office):
+    ida = office.visitor("ida")
+    assert "exact disclosure" not in ida.open("overview").text
+    note(office, Kind.DISCLOSURE, population="patients")
+    overview = ida.open("overview")
+    assert "1 exact disclosure" in overview.text and "may know for certain" in overview.text
+    assert "So." in ida.open(next(link for link in overview.links if "disclosure" in link)).text
 
 
 def test_the_pages_agree_with_the_api(office):

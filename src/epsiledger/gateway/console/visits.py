@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
+from epsiledger.errors import Problem
 from epsiledger.gateway.callers import Caller
 from epsiledger.gateway.console import guards
 from epsiledger.gateway.console.forms import Fields, Sent
@@ -37,6 +38,7 @@ _DONE = {
     "frozen": "The freeze is in force on every gateway.",
     "revoked": "Revoked. It no longer works on any gateway.",
     "revoked_all": "All their tokens and sessions have ended.",
+    "resent": "The ids were sent again.",
     "refreshed": "The dataset's next queries read its source again, and are charged.",
 }
 
@@ -87,8 +89,10 @@ class Visit:
         yield "Planning", _links("advisor")
         yield "Account", _links("tokens")
 
-    def page(self, template: str, status: int = 200, /, **values: Any) -> Response:
-        return render(template, status, **{"visit": self, "problem": None} | values)
+    def page(self, template: str, /, problem: Problem | None = None, **values: Any) -> Response:
+        """With a problem, it shows it and takes its status."""
+        status = problem.status if problem else HTTPStatus.OK
+        return render(template, status, visit=self, problem=problem, **values)
 
     def link(self, page: str, /, **fields: Any) -> str:
         query = urlencode({name: each for name, each in fields.items() if each not in ("", None)})

@@ -58,8 +58,7 @@ def _page(visit: Visit, name: str, find: Callable[[Fields], object], **values: A
             found = find(visit.fields)
     except Problem as refusal:
         problem = refusal
-    status = problem.status if problem else 200
-    return visit.page(f"advisor/{name}", status, found=found, problem=problem, **values)
+    return visit.page(f"advisor/{name}", found=found, problem=problem, **values)
 
 
 @router.get("/advisor")

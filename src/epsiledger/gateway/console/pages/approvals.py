@@ -52,5 +52,4 @@ def decide(visit: Anyone, number: int) -> Response:
 
 def _page(visit: Visit, number: int, problem: Problem | None = None) -> Response:
     shown = approvals.show_proposal(visit.gateway, visit.caller, number)
-    status = problem.status if problem else 200
-    return visit.page("proposal", status, proposal=shown, problem=problem)
+    return visit.page("proposal", proposal=shown, problem=problem)

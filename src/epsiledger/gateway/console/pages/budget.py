@@ -45,7 +45,6 @@ def _page(visit: Visit, problem: Problem | None = None) -> Response:
     requests = list_proposals(gateway, caller, kind="budget_request").proposals
     return visit.page(
         "budget",
-        problem.status if problem else 200,
         problem=problem,
         datasets=datasets,
         present={name: _present(visit, name) for name in datasets},

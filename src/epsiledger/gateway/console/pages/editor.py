@@ -59,7 +59,7 @@ def run(visit: Analyst) -> Response:
         # After an outage the attempt stays the same, so a retry runs under any charge it made.
         is_outage = problem.status == HTTPStatus.SERVICE_UNAVAILABLE
         same = visit.fields.filled("attempt") if is_outage else {}
-        return _editor_page(visit, draft, problem.status, problem=problem, **same)
+        return _editor_page(visit, draft, problem=problem, **same)
     kept = Run(
         user=visit.caller.name,
         key=key,
@@ -100,7 +100,7 @@ def download(visit: Analyst, key: Key) -> Response:
     return Response(content, headers=headers, media_type="text/csv")
 
 
-def _editor_page(visit: Visit, draft: Draft, status: int = 200, **values: Any) -> Response:
+def _editor_page(visit: Visit, draft: Draft, **values: Any) -> Response:
     schemas = schemas_of(visit)
     prices = {each.settings.query.epsilon for each in schemas}
     table = next((table for each in schemas for table in each.tables), None)
@@ -113,7 +113,7 @@ def _editor_page(visit: Visit, draft: Draft, status: int = 200, **values: Any) -
         "example": example_for(table) if table else "",
         "answer": None,
     }
-    return visit.page("query", status, **shown | _priced(visit, draft) | values)
+    return visit.page("query", **shown | _priced(visit, draft) | values)
 
 
 def _typed(visit: Visit) -> Draft:

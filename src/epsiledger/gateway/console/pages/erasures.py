@@ -10,9 +10,10 @@ from epsiledger.gateway.console.forms import explaining_faults
 from epsiledger.gateway.console.routing import new_router
 from epsiledger.gateway.console.visits import Compliance, Overseer, Visit
 from epsiledger.gateway.erasures import filing, showing
-from epsiledger.workflows.erasure_views import Filing
+from epsiledger.workflows.erasure_views import Filing, Resending
 
 _A_PAGE = 50
+_LABELS = {"people": "Ids", "reference": "Reference"}
 _KEY: TypeAdapter[UUID4 | None] = TypeAdapter(UUID4 | None)
 
 router = new_router()
@@ -27,10 +28,9 @@ def erasures(visit: Overseer) -> Response:
 def file(visit: Compliance) -> Response:
     fields = visit.fields
     written = fields.filled("party", "population", "reference", "everyone", "at_once")
-    people = [line for line in fields["people"].splitlines() if line.strip()]
     try:
-        with explaining_faults({"people": "Ids", "reference": "Reference"}):
-            asked = Filing.model_validate({**written, "people": people})
+        with explaining_faults(_LABELS):
+            asked = Filing.model_validate({**written, "people": _ids(visit)})
             key = _KEY.validate_python(fields["key"] or None)
         request = filing.file_request(visit.gateway, visit.caller, asked, key)
     except Problem as problem:
@@ -38,17 +38,35 @@ def file(visit: Compliance) -> Response:
     return visit.go(f"erasures/{request.id}")
 
 
+def _ids(visit: Visit) -> list[str]:
+    return [line for line in visit.fields["people"].splitlines() if line.strip()]
+
+
 def _list(visit: Visit, problem: Problem | None = None) -> Response:
     asked = bool(visit.fields["open"]), visit.fields["before"] or None, _A_PAGE
     page = showing.page_of(visit.gateway.ledger, visit.caller, *asked)
-    status = problem.status if problem else 200
-    return visit.page("erasures", status, problem=problem, page=page, key=uuid4())
+    return visit.page("erasures", problem=problem, page=page, key=uuid4())
 
 
 @router.get("/erasures/{erasure}")
 def show(visit: Overseer, erasure: str) -> Response:
+    return _page(visit, erasure)
+
+
+def _page(visit: Visit, erasure: str, problem: Problem | None = None) -> Response:
     view = showing.view_of(visit.gateway.ledger, visit.caller, erasure)
-    return visit.page("erasure", erasure=view)
+    return visit.page("erasure", problem=problem, erasure=view)
+
+
+@router.post("/erasures/{erasure}/resend")
+def resend(visit: Compliance, erasure: str) -> Response:
+    try:
+        with explaining_faults(_LABELS):
+            again = Resending.model_validate(visit.fields.filled("party") | {"people": _ids(visit)})
+        request = filing.resend(visit.gateway, visit.caller, erasure, again)
+    except Problem as problem:
+        return _page(visit, erasure, problem)
+    return visit.go(f"erasures/{request.id}", done="resent")
 
 
 @router.post("/erasures/{erasure}/give-up")

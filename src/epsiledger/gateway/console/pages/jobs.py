@@ -65,7 +65,6 @@ def _form(visit: Visit, problem: Problem | None = None, estimate: object = None)
     held = [name for name in policy.datasets_of(visit.caller.name) if policy.datasets[name].party]
     return visit.page(
         "jobs/new",
-        problem.status if problem else 200,
         problem=problem,
         estimate=estimate,
         key=uuid.uuid4().hex,
@@ -119,7 +118,6 @@ def _page(visit: Visit, job_id: str, problem: Problem | None = None) -> Response
     plots = view.report.plots if view.report else []
     return visit.page(
         "jobs/job",
-        problem.status if problem else 200,
         problem=problem,
         job=view,
         spec=as_yaml(view.settings),

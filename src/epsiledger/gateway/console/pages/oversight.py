@@ -14,6 +14,7 @@ from epsiledger.gateway.console.routing import new_router
 from epsiledger.gateway.console.visits import Overseer, Visit
 from epsiledger.gateway.promises import chance_of_guessing, periods_so_far, promise_after
 from epsiledger.gateway.reports.formats import Format
+from epsiledger.gateway.reports.populations import count_disclosures
 from epsiledger.gateway.routes.audit import export_response, report_response
 from epsiledger.ledger.accounts import Account
 from epsiledger.ledger.spending import (
@@ -67,31 +68,44 @@ class Outlook:
         return chance_of_guessing(now), chance_of_guessing(at_limit)
 
 
-def _outlook(visit: Visit, account: Account) -> Outlook:
-    """A population's queries are counted at the highest of its datasets' default prices."""
-    datasets, scope = visit.policy.datasets, account.scope
-    own = (name for name, each in datasets.items() if each.population == scope.population)
-    dataset = scope.dataset or max(own, key=lambda name: datasets[name].query.epsilon, default=None)
-    burn = burn_down(visit.gateway.ledger, account, _DAYS_DRAWN)
+def _outlook(visit: Visit, account: Account, days: int = _DAYS_DRAWN) -> Outlook:
+    """Queries are counted at the highest default price of its datasets. A party's takes none."""
+    scope = account.scope
+    prices = {
+        name: each.query.epsilon
+        for name, each in visit.policy.datasets.items()
+        if (name == scope.dataset or each.population == scope.population) and not each.party
+    }
+    dataset = max(prices, key=prices.__getitem__, default=None)
+    burn = burn_down(visit.gateway.ledger, account, days)
     left = burn.standing.room_for(visit.caller.default_price(dataset).cost) if dataset else None
     return Outlook(burn, dataset, left)
 
 
-def _promise(visit: Visit, population: str, outlook: Outlook) -> str:
-    periods = len(periods_so_far(visit.policy, population, visit.gateway.ledger.now().date()))
-    return promise_after(visit.policy.populations[population], periods, [outlook.burn.standing])
+@dataclass(frozen=True)
+class PopulationOutlook:
+    name: str
+    outlook: Outlook
+    promise: str
+    disclosures: int  # exact ones, which none of its figures count
+
+
+def _of_population(visit: Visit, name: str, account: Account) -> PopulationOutlook:
+    ledger, outlook = visit.gateway.ledger, _outlook(visit, account)
+    periods = len(periods_so_far(visit.policy, name, ledger.now().date()))
+    promise = promise_after(visit.policy.populations[name], periods, [outlook.burn.standing])
+    return PopulationOutlook(name, outlook, promise, count_disclosures(ledger, account.scope))
 
 
 @router.get("/overview")
 def overview(visit: Overseer) -> Response:
-    ledger = visit.gateway.ledger
-    outlooks = [_outlook(visit, each) for each in every_account(ledger, visit.caller.stored)]
-    populations = [
-        (name, each, _promise(visit, name, each))
-        for each in outlooks
-        if (name := each.account.scope.population)
-    ]
-    caps = [each for each in outlooks if not each.account.scope.population]
+    populations, caps = [], []
+    for account in every_account(visit.gateway.ledger, visit.caller.stored):
+        if name := account.scope.population:
+            populations.append(_of_population(visit, name, account))
+        else:
+            caps.append(_outlook(visit, account, days=1))  # its chart is on its own page
+    outlooks = [*(each.outlook for each in populations), *caps]
     return visit.page(
         "overview",
         populations=populations,
@@ -137,4 +151,4 @@ def reports(visit: Overseer) -> Response:
         selection = selection_of(visit)
         return report_response(visit.gateway, visit.caller, selection, cast(Format, wanted))
     except Problem as problem:
-        return visit.page("reports", problem.status, problem=problem)
+        return visit.page("reports", problem=problem)

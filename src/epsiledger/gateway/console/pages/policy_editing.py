@@ -63,16 +63,15 @@ class _Edit:
 
     def form(self, problem: Problem | None = None) -> Response:
         visit, fields = self.visit, self.visit.fields
-        is_sent, status = visit.request.method == "POST", problem.status if problem else 200
+        is_sent = visit.request.method == "POST"
         if self.noun == _YAML:
             view = show_policy(visit.gateway, visit.caller, fields.whole("base"))
             text = fields["yaml"] if is_sent else view.yaml
-            return visit.page("policy/text", status, problem=problem, base=view.version, text=text)
+            return visit.page("policy/text", problem=problem, base=view.version, text=text)
         version, subject = self.subject()
         rows = rows_sent(fields) if is_sent else rows_shown(subject.node)
         return visit.page(
             "policy/form",
-            status,
             problem=problem,
             base=version,
             subject=subject,
@@ -88,7 +87,6 @@ class _Edit:
         visit = self.visit
         return visit.page(
             "policy/preview",
-            problem.status if problem else 200,
             problem=problem,
             noun=self.noun,
             preview=editing.preview_change(visit.gateway, visit.caller, self.draft()),
@@ -137,7 +135,7 @@ def freeze(visit: Compliance) -> Response:
             return _after(visit, editing.unfreeze(visit.gateway, visit.caller, request))
         editing.freeze(visit.gateway, visit.caller, request)
     except Problem as problem:
-        return _freeze_page(visit, problem.status, problem=problem)
+        return _freeze_page(visit, problem=problem)
     return visit.go("freeze", done="frozen")
 
 
@@ -147,8 +145,8 @@ def refresh(visit: Compliance) -> Response:
     return visit.go("policy/datasets", done="refreshed")
 
 
-def _freeze_page(visit: Visit, status: int = 200, **values: Any) -> Response:
-    return visit.page("freeze", status, view=show_policy(visit.gateway, visit.caller), **values)
+def _freeze_page(visit: Visit, **values: Any) -> Response:
+    return visit.page("freeze", view=show_policy(visit.gateway, visit.caller), **values)
 
 
 def _after(visit: Visit, outcome: Outcome) -> Response:

@@ -31,7 +31,7 @@ def issue(visit: Anyone) -> Response:
         label = visit.fields["label"].strip()
         return _page(visit, new=tokens.issue_own_token(visit.gateway, visit.caller, label, days))
     except Problem as problem:
-        return _page(visit, problem.status, problem=problem)
+        return _page(visit, problem=problem)
 
 
 @router.post("/tokens/revoke")
@@ -47,10 +47,10 @@ def revoke_all(visit: Anyone) -> Response:
     return visit.go("tokens", done="revoked_all", everyone="on", user=user)
 
 
-def _page(visit: Visit, status: int = 200, **values: Any) -> Response:
+def _page(visit: Visit, **values: Any) -> Response:
     everyone, user = bool(visit.fields["everyone"]), visit.fields["user"] or None
     found = tokens.list_tokens(
         visit.gateway, visit.caller, user, everyone=everyone, with_ended=bool(visit.fields["ended"])
     )
     shown = {"tokens": found[:_MOST_LISTED], "count": len(found), "everyone": everyone, "new": None}
-    return visit.page("tokens", status, **shown | values)
+    return visit.page("tokens", **shown | values)
