@@ -49,7 +49,7 @@ class Job(MatchingSpec):
         )
 
     def run(self, party: Party) -> Outcome:
-        people = party.data.rows(self.queries[party.name]).people
+        people = party.data.people(self.queries[party.name])
         ids = Ids.of(people, self.ignore_case)
         blocks = digests(ids.texts, agreed_key(party.peers, self.holders))
         shared = members(party.peers, self.holders, blocks, self.method, party.progress)

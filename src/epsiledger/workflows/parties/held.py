@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
 from epsiledger.analytics_backends.algebra.catalog import People
+from epsiledger.analytics_backends.algebra.relations import Aggregate
 from epsiledger.analytics_backends.planner.erased import without
 from epsiledger.analytics_backends.planner.own_rows import RowsPlan, plan_rows
 from epsiledger.analytics_backends.planner.plan import Plan
@@ -115,6 +117,13 @@ class Held:
     def rows(self, sql: str) -> Rows:
         return self._read(self.rows_plan(sql))
 
+    def people(self, sql: str) -> tuple[Any, ...]:
+        """Whose the rows are, each once."""
+        plan = self.rows_plan(sql)
+        return self._read(
+            replace(plan, relation=Aggregate(plan.relation, (plan.person,), {}), columns={})
+        ).people
+
     def erased_rows(self, sql: str) -> Rows:
         """Those of the people whom the job is to forget, for a kind that `reads_erased`. They are
         as private as any: nothing may show whether there are some. There are none where the party
@@ -131,7 +140,7 @@ class Held:
         wanted = [plan.person, *plan.columns.values()]
         with self.session() as session:
             found = session.fetch(writer_for(session.dialect, ()).select(plan.relation, wanted))
-        people, *columns = zip(*found, strict=True) if found else [()] * len(wanted)
+        people, *columns = (tuple(map(itemgetter(at), found)) for at in range(len(wanted)))
         return Rows(plan, people, dict(zip(plan.columns, columns, strict=True)))
 
     def array(self, name: str) -> NDArray[Any]:

@@ -96,9 +96,13 @@ class TotalsSpec(MatchingSpec):
         if party.name == self.dealer:
             circuit_totals.deal(party.peers, totals.weigher, weights is not None)
             return None
-        rows = party.data.rows(self.queries[party.name])
-        ids = Ids.of(rows.people, self.ignore_case)
-        values = weights.of(rows, ids) if weights and party.name == self.weigher else None
+        sql, values = self.queries[party.name], None
+        if weights and party.name == self.weigher:
+            rows = party.data.rows(sql)
+            ids = Ids.of(rows.people, self.ignore_case)
+            values = weights.of(rows, ids)
+        else:
+            ids = Ids.of(party.data.people(sql), self.ignore_case)
         size, steps = totals.run(party.peers, ids.texts, values, party.progress)
         return self.outcome(party.setting, totals.shares, size, steps)
 
