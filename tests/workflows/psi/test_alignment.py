@@ -40,7 +40,6 @@ def test_every_holder_gets_the_shared_people_in_one_order(method, sizes):
     assert sorted(map(int, found["p0"].ids)) == sorted(shared)
     for name, alignment in found.items():
         assert [str(int(people[name][row])) for row in alignment.rows] == found["p0"].ids
-        assert (alignment.draws == found["p0"].draws).all()
 
 
 def test_a_large_set_can_crowd_the_bins_of_a_small_one():
@@ -48,14 +47,9 @@ def test_a_large_set_can_crowd_the_bins_of_a_small_one():
     assert sorted(found["a"].rows) == [5, 19_999]
 
 
-def test_order_and_draws_are_random_and_nobody_shifts_anothers_draw():
+def test_the_order_is_random():
     first = aligned({"a": range(2000), "b": range(2000)})["a"]
     assert abs(np.corrcoef(first.rows, np.arange(2000))[0, 1]) < 0.15
-    assert abs(np.corrcoef(first.draws, np.arange(2000))[0, 1]) < 0.15
-    assert 300 < (first.draws < 0.2).sum() < 500
-    again = aligned({"a": range(1, 2000), "b": range(2000)}, key=first.key)["b"]
-    draws = dict(zip(first.ids, first.draws, strict=True))
-    assert again.draws.tolist() == [draws[each] for each in again.ids]
 
 
 def kept(table):
@@ -63,9 +57,15 @@ def kept(table):
     return {table[row] for row in one_row_each(rows, Ids.of(rows.people, ignore_case=True))}
 
 
-def test_a_persons_least_row_stands_for_them():
-    table = [("a", None), ("a", 3.0), ("a", float("nan")), ("a", 2.0), ("b", None), (" ", 1.0)]
-    assert kept(table) == kept(table[::-1]) == {("a", 2.0), ("b", None)}
+def test_each_of_a_persons_rows_is_as_likely_to_stand_for_them_in_any_order():
+    table = [(who, x) for who in range(3000) for x in (0, 0, 0, 1, None)] + [(" ", 1)]
+    chosen = dict(kept(table))
+    assert chosen == dict(kept(table[::-1])) and len(chosen) == 3000
+    shares = [list(chosen.values()).count(x) / 3000 for x in (0, 1, None)]
+    assert shares == pytest.approx([0.6, 0.2, 0.2], abs=0.03)
+    elsewhere = dict(kept([(who, x and x + 1) for who, x in table]))
+    agreed = sum((chosen[who] == 0) == (elsewhere[who] == 0) for who in chosen) / 3000
+    assert agreed == pytest.approx(0.6**2 + 0.4**2, abs=0.03)
 
 
 def test_one_person_changes_at_most_one_row_even_if_ids_normalise_alike():

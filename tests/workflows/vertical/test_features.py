@@ -112,3 +112,18 @@ def test_features_come_only_from_a_features_job_of_these_parties(tmp_path):
     world.parties = THREE
     with pytest.raises(QueryRefused, match="telco had no part"):
         world.terms("trees", features_from="chosen")
+
+
+def test_a_third_label_is_refused_if_listed_and_left_out_if_not(tmp_path):
+    def world(values):
+        columns = COLUMNS | {"bank": COLUMNS["bank"] | {"y": {"type": "integer", "values": values}}}
+        return World(tmp_path, tables, columns=columns)
+
+    tables = people(90)
+    tables["bank"]["y"] = [0, 1, 2] * 30
+    with pytest.raises(QueryRefused, match="just two public values"):
+        world([0, 1, 2]).terms("features", exact=True)
+    two = world([0, 1])
+    rows = two.run("job", "features", exact=True, held_out=1e-9).tables[1].rows
+    assert np.sum([row[2:4] for row in rows if row[0] == "bank.a"], axis=0).tolist() == [30, 30]
+    assert "any other value is left out" in " ".join(two.earlier["job"].terms.assumptions)

@@ -3,12 +3,13 @@
 A kind calls `alignment_terms` in its `terms`, and `align` at each holder in its `run`.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from hashlib import blake2b
 
+import msgpack
 import numpy as np
-from numpy.typing import NDArray
 
 from epsiledger.errors import QueryRefused
 from epsiledger.workflows.parties.held import Rows
@@ -25,11 +26,6 @@ class Alignment:
 
     rows: Positions  # this holder's row of each person
     ids: list[str]  # normalised
-    # Uniform in [0, 1), and a function of the key and that person's id alone. So `draws < 0.2` is
-    # a held-out fifth, in which nobody's presence moves anyone else. The holders know it, so it is
-    # no secret sample.
-    draws: NDArray[np.float64]
-    key: bytes  # only the holders have it. Pass it to a later `align` for the same draws.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -50,41 +46,38 @@ def align(
     *,
     method: Method = "kkrt",
     ignore_case: bool = False,
-    key: bytes | None = None,
 ) -> Alignment:
     """One person more or less, at any of the holders, adds or removes at most one aligned row."""
     ids = Ids.of(rows.people, ignore_case)
     chosen = one_row_each(rows, ids)
     texts = [ids.texts[place] for place in ids.of_rows[chosen].tolist()]
-    key = key or agreed_key(party.peers, holders)
-    blocks = digests(texts, key)
+    blocks = digests(texts, agreed_key(party.peers, holders))
     shared = members(party.peers, holders, blocks, method, party.progress)
-    draws = (blocks[shared, 1] >> np.uint64(11)) / 2**53  # the other word gave the order
-    return Alignment(chosen[shared], [texts[place] for place in shared.tolist()], draws, key)
+    return Alignment(chosen[shared], [texts[place] for place in shared.tolist()])
 
 
 def one_row_each(rows: Rows, ids: Ids) -> Positions:
-    """Of a person's rows the least, column by column, with NULL last.
-
-    An id that two people share once it is normalised gets no row. Were one of them to stand for
-    both, removing that one would swap a row for another, which is twice the sensitivity.
-    """
+    """An id that two people share once it is normalised gets no row. Were one of them to stand for
+    both, removing that one would swap a row for another, which is twice the sensitivity."""
     named = np.flatnonzero(ids.of_rows >= 0)
     is_single = np.bincount(ids.of_rows[named])[ids.of_rows[named]] == 1
-    groups: dict[int, list[int]] = {}
-    for row in named[~is_single].tolist():
-        groups.setdefault(ids.of_rows[row], []).append(row)
+    groups: dict[int, list[int]] = defaultdict(list)
+    several = named[~is_single]
+    for row, place in zip(several.tolist(), ids.of_rows[several].tolist(), strict=True):
+        groups[place].append(row)
+    packer, columns = msgpack.Packer(default=str), [rows.people, *rows.columns.values()]
 
-    def rank(row: int) -> list[tuple[bool, Any]]:
-        values = (column[row] for column in rows.columns.values())
-        return [(True, 0) if each is None or each != each else (False, each) for each in values]
+    def drawn(group: list[int]) -> int:
+        """Each is as likely, as the least or the first would not be. The draw follows from this
+        person's rows alone, so it repeats, and is unrelated to another party's."""
+        packed = sorted((packer.pack([each[row] for each in columns]), row) for row in group)
+        digest = blake2b(b"".join([content for content, _ in packed]), digest_size=8).digest()
+        return packed[int.from_bytes(digest) % len(packed)][1]
 
-    least = [
-        min(group, key=rank)
-        for group in groups.values()
-        if len({rows.people[row] for row in group}) == 1
+    chosen = [
+        drawn(group) for group in groups.values() if len({rows.people[row] for row in group}) == 1
     ]
-    return np.concatenate([named[is_single], np.array(least, np.intp)])
+    return np.concatenate([named[is_single], np.array(chosen, np.intp)])
 
 
 def check_matchable(setting: Setting, sql: Mapping[str, str]) -> None:

@@ -1,6 +1,6 @@
 """The terms of a vertical job: those of matching people, and then its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from epsiledger.mechanisms.costs import Price
 from epsiledger.workflows.psi.alignment import alignment_terms
@@ -38,6 +38,7 @@ def vertical_terms(
             f"importance, all {'with' if price else 'without'} noise. Each party keeps its own "
             "part of the model."
         )
+    assumptions = (*assumptions, *_who_counts(design, setting))
     source = design.spec.features_from
     if price:
         assumptions = (*assumptions, _KNOWN_MEMBERS)
@@ -57,6 +58,20 @@ def vertical_terms(
         bytes=matching.bytes and traffic and matching.bytes + traffic,
         figures=dict(figures or {}),
     )
+
+
+def _who_counts(design: Design, setting: Setting) -> Iterator[str]:
+    negative, positive = design.label.values or ()
+    yield (
+        f"`{design.spec.label}` is {negative} or {positive}, and {positive} is predicted. A row "
+        "with NULL or any other value is left out."
+    )
+    plans = {party: setting.rows_plan(party, sql) for party, sql in design.sql.items()}
+    if several := [party for party, plan in plans.items() if plan.rows_a_person > 1]:
+        yield (
+            f"If a person has several rows at {listed(several)}, one is drawn to stand for them. "
+            "GROUP BY on the person column would combine them."
+        )
 
 
 def _holds_out_alike(spec: VerticalSpec, earlier: Mapping[str, object]) -> bool:
