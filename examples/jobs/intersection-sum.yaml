@@ -8,7 +8,6 @@ sql:
   shop: SELECT amount FROM orders
 values_from: shop
 column: amount
-clip: 200
 
 # Synthetic data. The 2,000 shared customers spent 198,000.
 try:

@@ -120,6 +120,15 @@ def test_noisy_totals_are_charged_and_disclose_nothing(trial, parties, kind, set
     assert not list(folder(trial, "bank").glob("*"))
 
 
+@pytest.mark.parametrize("total", ["amount", "SUM(amount) AS amount"])
+def test_without_a_clip_the_noise_follows_the_peoples_totals_and_not_max_rows(trial, total):
+    sql = f"SELECT {total} FROM t" + " GROUP BY id" * (total != "amount")
+    settings = {"sql": sql, "values_from": "bank", "column": "amount"}
+    report = trial.run(spec("intersection-sum", "bank shop dealer", epsilon=20, **settings))
+    assert report.result == pytest.approx(100, abs=20)  # the ceiling's noise would be about 70,000
+    assert "chosen with noise" in report.notes[1]
+
+
 def test_ids_too_wide_for_an_integer_match(trial):
     assert trial.run(spec("intersection", exact=True, sql="SELECT id FROM hashes")).result == 7
 

@@ -134,11 +134,12 @@ def test_the_traffic_is_as_estimated(dealer):
 
 
 @pytest.mark.parametrize("mechanism", Mechanism)
-@pytest.mark.parametrize("has_sum", [False, True])
-def test_the_parts_spend_no_more_than_the_price(mechanism, has_sum):
+@pytest.mark.parametrize(("has_sum", "chooses"), [(False, False), (True, False), (True, True)])
+def test_the_parts_spend_no_more_than_the_price(mechanism, has_sum, chooses):
     paid = Noise(mechanism, 0.7, 1e-8)
-    shares = Shares.of(paid, has_sum)
+    shares = Shares.of(paid, has_sum, chooses)
     parts = [shares.each_set.noise] * 2 + [shares.size.noise] + [shares.sum] * has_sum
+    parts += [shares.clip] * chooses
     assert 0.699 < paid.total(part.strength for part in parts) <= paid.strength
     assert 2 * shares.each_set.noise.tail + 2 * shares.size.noise.tail <= paid.tail
 

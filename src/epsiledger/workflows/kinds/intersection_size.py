@@ -4,13 +4,15 @@ from epsiledger.workflows.outcomes import Accuracy, Outcome
 from epsiledger.workflows.psi.specs import MATCHED_BY
 from epsiledger.workflows.psi.totals import Shares
 from epsiledger.workflows.psi.totals_spec import TotalsSpec, deviations, size_interval
-from epsiledger.workflows.settings import Setting
+from epsiledger.workflows.psi.weights import Weights
 
 
 class Job(TotalsSpec):
     """How many people two parties share, without showing who they are."""
 
-    def outcome(self, setting: Setting, shares: Shares | None, size: int, steps: int) -> Outcome:
+    def outcome(
+        self, weights: Weights | None, shares: Shares | None, size: int, steps: int
+    ) -> Outcome:
         if not shares:
             return Outcome(result=size, accuracy=Accuracy(summary="Exact."), notes=(MATCHED_BY,))
         low, high = size_interval(shares, size)

@@ -26,7 +26,7 @@ class Job(TotalsSpec):
     clip: Annotated[float, Field(ge=_LEAST_BOUND)] | None = Field(
         default=None,
         description="The most that one person's total counts for, to either side of zero. By "
-        "default, all that the policy's bounds and `max_rows` allow.",
+        "default a private job chooses it, and an exact one clips nobody.",
     )
 
     @model_validator(mode="after")
@@ -45,7 +45,8 @@ class Job(TotalsSpec):
         if ceiling < _LEAST_BOUND:
             raise QueryRefused(f"`{self.column}` is always 0.", "Sum another column.")
         bound = min(ceiling, self.clip or ceiling)
-        weights = Weights(self.column, bound, EXACT_BITS if self.exact else NOISY_BITS)
+        bits, is_open = EXACT_BITS if self.exact else NOISY_BITS, not (self.exact or self.clip)
+        weights = Weights(self.column, bound, bits, plan.rows_a_person, is_open)
         if self.exact and weights.step > 1 and plan.columns[self.column].type is Type.INTEGER:
             raise QueryRefused(
                 f"With bounds so wide, the whole numbers in `{self.column}` would be rounded to a "
@@ -54,14 +55,20 @@ class Job(TotalsSpec):
             )
         return weights
 
-    def outcome(self, setting: Setting, shares: Shares | None, size: int, steps: int) -> Outcome:
-        weights, (least, most) = self.weights(setting), size_interval(shares, size)
-        total, margin = weights.total(steps), most * weights.step / 2
+    def outcome(
+        self, weights: Weights | None, shares: Shares | None, size: int, steps: int
+    ) -> Outcome:
+        assert weights
+        least, most = size_interval(shares, size)
+        total, margin = weights.total(steps), most * weights.step / 2 + weights.lost_at_most
         summary = f"No noise. Each person's total is rounded to a multiple of {weights.step:.2g}."
         if shares and shares.sum:
             margin += summed_margin(shares.sum, 2) * weights.most_steps * weights.step
             summary = f"Both parties added noise. With 95% confidence, it is within {margin:,.6g}."
         interval = total - margin, total + margin
+        cut = "The interval does not cover what that cuts off."
+        if shares and shares.clip:
+            cut = "That was chosen with noise, and the interval allows for what it cuts off."
         return Outcome(
             result=int(total) if total.is_integer() else total,
             accuracy=Accuracy(
@@ -70,7 +77,7 @@ class Job(TotalsSpec):
             notes=(
                 MATCHED_BY,
                 "Values are clamped to the policy's bounds, and one person's total counts for at "
-                f"most {weights.bound:,.6g}. The interval does not cover what that cuts off.",
+                f"most {weights.bound:,.6g}. {cut}",
                 "Of a person with more rows than `max_rows`, only that many count. To count them "
                 "all, sum with GROUP BY on the person column.",
             ),

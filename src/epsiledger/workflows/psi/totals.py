@@ -8,6 +8,7 @@ even with rows at both. Everything that a party sees of the other is random, or 
   padded numbers, so the gateway sees both, and both are paid for.
 - The size and the sum, plus noise from each party. Either party's noise is all that the price
   asks, so it does not help to know one's own.
+- Where the spec has no `clip`, the one that the weigher chose from a noisy histogram of its own.
 - By ECDH, the counter sees the size plus the weigher's noise first, as a number of matches. That
   noise is the same draw as in the result, which the counter could have worked out anyway.
 """
@@ -25,7 +26,7 @@ from epsiledger.workflows.psi.ids import digests
 from epsiledger.workflows.psi.links import Link
 from epsiledger.workflows.psi.members import Progress, agreed_key
 
-_FOR_EACH_SET, _FOR_SIZE_BESIDE_SUM = 0.05, 0.15
+_FOR_EACH_SET, _FOR_SIZE_BESIDE_SUM, _FOR_CLIP = 0.05, 0.15, 0.1
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,19 @@ class Shares:
     each_set: Padding
     size: Padding
     sum: Noise | None
+    clip: Noise | None = None  # for choosing it
 
     @classmethod
-    def of(cls, paid: Noise, has_sum: bool) -> "Shares":
+    def of(cls, paid: Noise, has_sum: bool, chooses_clip: bool = False) -> "Shares":
         def padding(fraction: float) -> Padding:  # each party draws two
             return Padding(Noise(paid.mechanism, paid.share(fraction).strength, paid.tail / 4))
 
         left = 1 - 2 * _FOR_EACH_SET
         if not has_sum:
             return cls(padding(_FOR_EACH_SET), padding(left), None)
-        for_sum = paid.share(left - _FOR_SIZE_BESIDE_SUM)
-        return cls(padding(_FOR_EACH_SET), padding(_FOR_SIZE_BESIDE_SUM), for_sum)
+        for_sum = paid.share(left - _FOR_SIZE_BESIDE_SUM - _FOR_CLIP * chooses_clip)
+        for_clip = paid.share(_FOR_CLIP) if chooses_clip else None
+        return cls(padding(_FOR_EACH_SET), padding(_FOR_SIZE_BESIDE_SUM), for_sum, for_clip)
 
     @property
     def most_dummies(self) -> int:

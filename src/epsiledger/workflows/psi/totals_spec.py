@@ -2,16 +2,19 @@
 
 import math
 from abc import abstractmethod
-from typing import Self
+from dataclasses import replace
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
 from epsiledger.errors import QueryRefused
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.joint_noise import summed_margin
 from epsiledger.mechanisms.pricing import choose_price
 from epsiledger.workflows.outcomes import Outcome
+from epsiledger.workflows.parties.held import Rows
 from epsiledger.workflows.parties.party import Party
+from epsiledger.workflows.parties.peers import Peers
 from epsiledger.workflows.psi import circuit_totals
 from epsiledger.workflows.psi.alignment import check_matchable, usual_size
 from epsiledger.workflows.psi.ids import Ids
@@ -53,7 +56,7 @@ class TotalsSpec(MatchingSpec):
 
     @abstractmethod
     def outcome(
-        self, setting: Setting, shares: Shares | None, size: int, steps: int
+        self, weights: Weights | None, shares: Shares | None, size: int, steps: int
     ) -> Outcome: ...
 
     def terms(self, setting: Setting) -> Terms:
@@ -78,11 +81,16 @@ class TotalsSpec(MatchingSpec):
         if self.dealer:
             learns[self.dealer] = f"Only {sets}."
             assumptions.append(f"The dealer, {self.dealer}, colludes with neither.")
+        released = f"{what[0].upper()}{what[1:]}, {how}. The traffic shows {sets}."
+        if weights and weights.is_open:
+            released += (
+                f" Also a clip, chosen with noise from the totals of {self.weigher}'s people."
+            )
         usual = usual_size(setting)
         return Terms(
             summary=f"Computes {what}, without showing who they are.",
             price=price,
-            released=f"{what[0].upper()}{what[1:]}, {how}. The traffic shows {sets}.",
+            released=released,
             learns=learns,
             disclosures=() if price else (f"Everyone learns {what}, and {sets}.",),
             assumptions=tuple(assumptions),
@@ -96,15 +104,16 @@ class TotalsSpec(MatchingSpec):
         if party.name == self.dealer:
             circuit_totals.deal(party.peers, totals.weigher, weights is not None)
             return None
-        sql, values = self.queries[party.name], None
+        sql, rows = self.queries[party.name], None
         if weights and party.name == self.weigher:
             rows = party.data.rows(sql)
-            ids = Ids.of(rows.people, self.ignore_case)
-            values = weights.of(rows, ids)
-        else:
-            ids = Ids.of(party.data.people(sql), self.ignore_case)
+        ids = Ids.of(party.data.people(sql) if rows is None else rows.people, self.ignore_case)
+        if weights and weights.is_open:
+            weights = _with_agreed_clip(party.peers, totals, weights, rows)
+            totals = replace(totals, most_steps=weights.most_steps)
+        values = weights.of(rows, ids) if weights and rows is not None else None
         size, steps = totals.run(party.peers, ids.texts, values, party.progress)
-        return self.outcome(party.setting, totals.shares, size, steps)
+        return self.outcome(weights, totals.shares, size, steps)
 
     def _price(self, setting: Setting) -> Price | None:
         """Padding has a reach, and so a tail: it is priced as selecting keys is."""
@@ -123,9 +132,22 @@ class TotalsSpec(MatchingSpec):
 
     def _totals(self, price: Price | None, weights: Weights | None) -> Totals:
         (counter,) = set(self.holders) - {self.weigher}
-        shares = Shares.of(price.noise, weights is not None) if price else None
+        is_open = bool(weights and weights.is_open)
+        shares = Shares.of(price.noise, weights is not None, is_open) if price else None
         most_steps = weights.most_steps if weights else None
         return Totals(counter, self.weigher, self.dealer, most_steps, shares)
+
+
+def _with_agreed_clip(peers: Peers, totals: Totals, weights: Weights, rows: Rows | None) -> Weights:
+    """The weigher, who has the rows, chooses it and tells the counter."""
+    if rows is None:
+        bound = Annotated[float, Field(gt=0, le=weights.bound)]
+        lost = Annotated[FiniteFloat, Field(ge=0)]
+        return weights.under(*peers.receive(totals.weigher, tuple[bound, lost]))
+    assert totals.shares and totals.shares.clip and totals.shares.sum
+    chosen = weights.chosen_for(rows, totals.shares.clip, totals.shares.sum)
+    peers.send(totals.counter, (chosen.bound, chosen.lost_at_most))
+    return chosen
 
 
 def deviations(shares: Shares | None, weights: Weights | None) -> dict[str, float]:
@@ -133,7 +155,7 @@ def deviations(shares: Shares | None, weights: Weights | None) -> dict[str, floa
     if not shares:
         return {}
     found = {"size_deviation": math.sqrt(2) * shares.size.noise.deviation}
-    if shares.sum and weights:
+    if shares.sum and weights and not weights.is_open:
         bound = weights.most_steps * weights.step
         found["sum_deviation"] = math.sqrt(2) * shares.sum.deviation * bound
     return found
