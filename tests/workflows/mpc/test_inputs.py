@@ -10,7 +10,7 @@ from epsiledger.mechanisms.joint_noise import JointNoise, own_noise, sum_bits, s
 from epsiledger.mechanisms.noise import Mechanism, Noise
 from epsiledger.workflows.inputs.aggregates import JointAggregate
 from epsiledger.workflows.inputs.statements import sql_of_each
-from epsiledger.workflows.inputs.vectors import Alignment
+from epsiledger.workflows.inputs.vectors import Lineup
 from tests.support.peers import in_threads
 from tests.workflows.mpc.worlds import COLUMNS, World
 
@@ -156,21 +156,21 @@ def test_vectors_have_a_place_for_every_id(tmp_path):
         "q": [],
     }
     world = World(tmp_path, rows, max_rows=1)
-    alignment = Alignment(dict.fromkeys(rows, "SELECT n, x FROM t"), world.setting)
-    vectors = alignment.read("p", world.held["p"])
+    lineup = Lineup(dict.fromkeys(rows, "SELECT n, x FROM t"), world.setting)
+    vectors = lineup.read("p", world.held["p"], is_exact=False)
     assert np.flatnonzero(vectors.present).tolist() == [1]
     assert [each[:4].tolist() for each in vectors.values.values()] == [
         [0, 100, 0, 0],
         [0, 0.25, 0, 0],
     ]
-    assert alignment.read("q", world.held["q"]).values["x"].tolist() == [0] * 2000
-    cents = alignment.fixed_point("p", "x", 2**17, is_exact=True)
+    assert lineup.read("q", world.held["q"], is_exact=False).values["x"].tolist() == [0] * 2000
+    cents = lineup.fixed_point("p", "x", 2**17, is_exact=True)
     assert (cents.unit, cents.high, cents.encode(vectors.values["x"])[1]) == (
         Fraction(1, 100),
         100_000,
         25,
     )
-    assert not alignment.fixed_point("p", "n", 2**17, is_exact=True).is_rounded
+    assert not lineup.fixed_point("p", "n", 2**17, is_exact=True).is_rounded
 
 
 @pytest.mark.parametrize(
@@ -187,9 +187,9 @@ def test_people_who_cannot_be_lined_up_are_refused(tmp_path, settings, cause):
         settings = {"tables": {"q": {"columns": COLUMNS | settings}}}
     world = World(tmp_path, {"p": [], "q": []}, **{"max_rows": 1} | settings)
     with pytest.raises(QueryRefused, match=cause):
-        Alignment(dict.fromkeys("pq", "SELECT n FROM t"), world.setting)
+        Lineup(dict.fromkeys("pq", "SELECT n FROM t"), world.setting)
 
 
 def test_too_many_ids_are_refused(few):
     with pytest.raises(TooLarge):
-        Alignment(dict.fromkeys("pq", "SELECT n FROM t"), few.setting, most_ids=100)
+        Lineup(dict.fromkeys("pq", "SELECT n FROM t"), few.setting, most_ids=100)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from epsiledger.errors import QueryRefused
+from epsiledger.errors import JobFailed, QueryRefused
 from epsiledger.mechanisms.joint_noise import RingNoise
 from epsiledger.mechanisms.noise import Mechanism, Noise
 from epsiledger.workflows.inputs.aggregates import JointAggregate
@@ -40,6 +40,16 @@ def draws(monkeypatch):
     made, add = [], Noise.add
     monkeypatch.setattr(Noise, "add", lambda self, values: made.append(self) or add(self, values))
     return made
+
+
+@pytest.mark.parametrize("kind", [inner_product.Job, covariance.Job])
+def test_an_id_outside_its_bounds_stops_an_exact_job_and_only_that(tmp_path, kind):
+    rows = {"p": rows_of(1, [1, 2, 2001]), "q": rows_of(2, [1, 2]), "dealer": None}
+    world = World(tmp_path, rows, max_rows=1)
+    with pytest.raises(JobFailed, match="p has ids outside 1 to 2,000"):
+        world.run(kind, sql=N, exact=True)
+    assert world.run(kind, sql=f"{N} WHERE id <= 2000", exact=True).result is not None
+    assert "from 1 to 2,000" in world.run(kind, sql=N, epsilon=1).notes[0]
 
 
 def test_an_exact_histogram_is_a_table_with_bars(tmp_path):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.joint_noise import RingNoise
 from epsiledger.workflows.inputs.answers import Answer
-from epsiledger.workflows.inputs.vectors import Alignment, FixedPoint, rounding_notes
+from epsiledger.workflows.inputs.vectors import FixedPoint, Lineup, rounding_notes
 from epsiledger.workflows.parties.held import Held
 
 
@@ -18,48 +18,48 @@ from epsiledger.workflows.parties.held import Held
 class Factors:
     """It is made from public things alone."""
 
-    alignment: Alignment
+    lineup: Lineup
     encodings: Mapping[str, FixedPoint]  # by party
     noise: RingNoise | None  # which each party adds
 
     @classmethod
     def of(
-        cls, alignment: Alignment, encodings: Mapping[str, FixedPoint], price: Price | None
+        cls, lineup: Lineup, encodings: Mapping[str, FixedPoint], price: Price | None
     ) -> "Factors":
         largest = _largest(encodings)
         noise = RingNoise.for_total(largest, price.noise, len(encodings)) if price else None
-        return cls(alignment, encodings, noise)
+        return cls(lineup, encodings, noise)
 
     @property
     def named(self) -> str:
-        alignment = self.alignment
-        return " times ".join(f"{alignment.only_column(each)} at {each}" for each in alignment.sql)
+        lineup = self.lineup
+        return " times ".join(f"{lineup.only_column(each)} at {each}" for each in lineup.sql)
 
     @property
     def ceiling(self) -> int:
         """Of the total, with all its noise."""
         of_noise = self.noise.most if self.noise else 0
-        return _largest(self.encodings) * len(self.alignment.ids) + of_noise
+        return _largest(self.encodings) * len(self.lineup.ids) + of_noise
 
     def read(self, party: str, data: Held) -> NDArray[np.int64]:
-        vectors = self.alignment.read(party, data)
-        values = vectors.values[self.alignment.only_column(party)]
+        vectors = self.lineup.read(party, data, not self.noise)
+        values = vectors.values[self.lineup.only_column(party)]
         return self.encodings[party].encode(values, at_random=bool(self.noise)) * vectors.present
 
     def answer(self, name: str, total: int) -> Answer:
         unit = math.prod(each.unit for each in self.encodings.values())
         rounding = [
             note
-            for party in self.alignment.sql
+            for party in self.lineup.sql
             for note in rounding_notes(
-                party, {self.alignment.only_column(party): self.encodings[party]}
+                party, {self.lineup.only_column(party): self.encodings[party]}
             )
         ]
         value, intervals = float(total * unit) if rounding else int(total * unit), None
         if self.noise:
             margin = (self.noise.margin + self._rounding_margin) * float(unit)
             intervals = [[[value - margin, value + margin]]]
-        notes = (*self.alignment.notes, *rounding)
+        notes = (*self.lineup.notes, *rounding)
         return Answer([name], [[value]], intervals, notes, is_rounded=bool(rounding))
 
     @property
@@ -67,7 +67,7 @@ class Factors:
         """Two deviations. A factor's is at most half a unit, times the other factors."""
         largest = _largest(self.encodings)
         others = (largest // each.largest for each in self.encodings.values() if each.is_rounded)
-        return math.hypot(*others) * math.sqrt(len(self.alignment.ids))
+        return math.hypot(*others) * math.sqrt(len(self.lineup.ids))
 
 
 def _largest(encodings: Mapping[str, FixedPoint]) -> int:

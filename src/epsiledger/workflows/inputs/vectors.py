@@ -14,15 +14,20 @@ from numpy.typing import NDArray
 
 from epsiledger.analytics_backends.algebra.expressions import PERSON, Type
 from epsiledger.analytics_backends.planner.own_rows import RowsPlan
-from epsiledger.errors import QueryRefused, TooLarge
+from epsiledger.errors import JobFailed, QueryRefused, TooLarge
+from epsiledger.mechanisms.bulk_noise import rounded_at_random
 from epsiledger.mechanisms.costs import as_written
-from epsiledger.mechanisms.streams import Stream, new_key
 from epsiledger.workflows.inputs.layouts import power_of_ten_from
 from epsiledger.workflows.parties.held import Held
 from epsiledger.workflows.settings import Setting
 
 MOST_IDS = 10_000_000
 ONE_ROW = "Where a table's `max_rows` is 1, only one row of each person counts."
+EXACTLY_SHOWN = (
+    "With few people, or with inputs that single one out, that can show a person's value. If a "
+    "party has an id outside its `bounds`, the job stops, and says which party."
+)
+
 _FEWEST_STEPS = 1000  # that there must be room for, in a column that is rounded
 _MOST_UNITS = 2**48  # of a value that is rounded: a float's last digits are not the decimal's
 
@@ -44,11 +49,10 @@ class FixedPoint:
     def encode(self, values: NDArray[np.float64], at_random: bool = False) -> NDArray[np.int64]:
         """Rounded to the nearest unit, many like values all err one way. At random, none does."""
         units = (values - float(self.centre)) / float(self.unit)
-        if at_random and self.is_rounded:
-            units += (Stream(new_key()).words(units.shape, np.int32) + 0.5) / 2**32
-        units = np.rint(units)
+        units = np.clip(units, -(2.0**62), 2.0**62)
+        whole = rounded_at_random(units) if at_random and self.is_rounded else np.rint(units)
         # Clipped as integers too, since a float cannot hold every large one.
-        return np.clip(np.clip(units, -(2.0**62), 2.0**62).astype(np.int64), self.low, self.high)
+        return np.clip(whole.astype(np.int64), self.low, self.high)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +63,7 @@ class Vectors:
     values: Mapping[str, NDArray[np.float64]]  # clamped to their bounds
 
 
-class Alignment:
+class Lineup:
     """It is made from public things alone, and refuses what cannot be lined up."""
 
     def __init__(self, sql: Mapping[str, str], setting: Setting, most_ids: int = MOST_IDS) -> None:
@@ -76,7 +80,8 @@ class Alignment:
                 "The policy says that nobody is in two of these datasets, so there is nobody to "
                 "line up."
             )
-        ends = [_id_bounds(party, plan, setting) for party, plan in self.plans.items()]
+        self._id_bounds = {party: _id_bounds(party, self.plans[party], setting) for party in sql}
+        ends = self._id_bounds.values()
         self.ids = range(max(low for low, _ in ends), min(high for _, high in ends) + 1)
         if not self.ids:
             raise QueryRefused("The `bounds` of the parties' person columns have no id in common.")
@@ -102,6 +107,10 @@ class Alignment:
             "without a NULL at every party. A value outside its bounds counts as the nearer one.",
             ONE_ROW,
         )
+
+    @property
+    def whom(self) -> str:
+        return f"the people whom they all have, with ids from {self.ids[0]:,} to {self.ids[-1]:,}"
 
     def columns(self, party: str) -> list[str]:
         return list(self.plans[party].columns)
@@ -152,13 +161,19 @@ class Alignment:
         if data and party in self.sql:
             data.rows_plan(self.sql[party])
 
-    def read(self, party: str, data: Held) -> Vectors:
+    def read(self, party: str, data: Held, is_exact: bool) -> Vectors:
+        """Only an exact job can stop for a stray id, as that shows something of the rows."""
         rows = data.rows(self.sql[party])
         numbers = {
             column: np.clip(np.array(values, np.float64), *self.bounds(party, column))
             for column, values in rows.columns.items()
         }
-        ids = np.array(rows.people, np.int64)
+        ids, (first, last) = np.array(rows.people, np.int64), self._id_bounds[party]
+        if is_exact and ((ids < first) | (ids > last)).any():
+            raise JobFailed(
+                f"The party {party} has ids outside {first:,} to {last:,}, which would not count.",
+                "Widen the person column's `bounds` in the policy, or leave them out with WHERE.",
+            )
         counts = (ids >= self.ids[0]) & (ids <= self.ids[-1])
         for values in numbers.values():
             counts &= ~np.isnan(values)

@@ -17,7 +17,7 @@ from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.joint_noise import RingNoise
 from epsiledger.workflows.inputs.answers import Answer
 from epsiledger.workflows.inputs.statements import PartySql, sql_of_each
-from epsiledger.workflows.inputs.vectors import Alignment, FixedPoint, rounding_notes
+from epsiledger.workflows.inputs.vectors import FixedPoint, Lineup, rounding_notes
 from epsiledger.workflows.mpc import products
 from epsiledger.workflows.mpc.computation import Computation
 from epsiledger.workflows.mpc.dealing import dealer_of
@@ -33,7 +33,7 @@ _TOO_FEW = "Too few people are at both parties to work out a covariance."
 
 @dataclass(frozen=True)
 class _Plan:
-    alignment: Alignment
+    lineup: Lineup
     encodings: dict[str, dict[str, FixedPoint]]  # by party, and then by column
     noises: list[RingNoise]
 
@@ -50,24 +50,24 @@ class Job(Spec):
         plan = self._plan(setting, price)
         sides = [f"{', '.join(names)} at {party}" for party, names in plan.encodings.items()]
         return products.product_terms(
-            f"Work out the covariance of {' with '.join(sides)}, over the people whom both have.",
+            f"Work out the covariance of {' with '.join(sides)}, over {plan.lineup.whom}.",
             "the number of people at both, and their sums of each column and of each product",
             price,
-            plan.alignment,
+            plan.lineup,
             dealer,
             words=2 * sum(1 + len(each) for each in plan.encodings.values()),
         )
 
     def rehearse(self, party: Party) -> None:
-        self._plan(party.setting, party.terms.price).alignment.rehearse(party.name, party.held)
+        self._plan(party.setting, party.terms.price).lineup.rehearse(party.name, party.held)
 
     def run(self, party: Party) -> Outcome | None:
         plan = self._plan(party.setting, party.terms.price)
         mpc = Computation(party.peers, dealer_of(self))
-        vectors = None if mpc.is_dealer else plan.alignment.read(party.name, party.data)
+        vectors = None if mpc.is_dealer else plan.lineup.read(party.name, party.data, self.exact)
         heights = {holder: 1 + len(columns) for holder, columns in plan.encodings.items()}
         sums, own = np.zeros(tuple(heights.values()), np.uint64), None
-        for batch in products.batches(party, plan.alignment):
+        for batch in products.batches(party, plan.lineup):
             if vectors:
                 present, columns = vectors.present[batch], plan.encodings[party.name].items()
                 encoded = (each.encode(vectors.values[name][batch]) for name, each in columns)
@@ -79,14 +79,14 @@ class Job(Spec):
         return _answer(plan, totals).outcome() if party.name == self.holders[0] else None
 
     def _plan(self, setting: Setting, price: Price | None) -> _Plan:
-        alignment = Alignment(sql_of_each(self.sql, self.holders), setting)
-        if any(len(alignment.columns(party)) > _MOST_COLUMNS for party in self.holders):
+        lineup = Lineup(sql_of_each(self.sql, self.holders), setting)
+        if any(len(lineup.columns(party)) > _MOST_COLUMNS for party in self.holders):
             raise TooLarge(f"A party has over {_MOST_COLUMNS} columns.", "Select fewer.")
-        most = math.isqrt(products.room_for_a_person(alignment))
+        most = math.isqrt(products.room_for_a_person(lineup))
         encodings = {
             party: {
-                name: alignment.fixed_point(party, name, most, self.exact, centred=True)
-                for name in alignment.columns(party)
+                name: lineup.fixed_point(party, name, most, self.exact, centred=True)
+                for name in lineup.columns(party)
             }
             for party in self.holders
         }
@@ -95,7 +95,7 @@ class Job(Spec):
         if price:
             part = price.noise.share(1 / len(largest))
             noises = [RingNoise.for_total(each, part, parties=2) for each in largest]
-        return _Plan(alignment, encodings, noises)
+        return _Plan(lineup, encodings, noises)
 
 
 def _answer(plan: _Plan, totals: products.Totals) -> Answer:
@@ -110,7 +110,7 @@ def _answer(plan: _Plan, totals: products.Totals) -> Answer:
         rows.append([x_name, y_name, value])
         intervals.append([None, None, ends])
     rounding = [*rounding_notes(first, xs), *rounding_notes(second, ys)]
-    notes = [*plan.alignment.notes, *rounding]
+    notes = [*plan.lineup.notes, *rounding]
     notes += [_TOO_FEW] * (rows[0][-1] is None)
     shown = slice(2 if len(rows) == 1 else 0, None)
     return Answer(

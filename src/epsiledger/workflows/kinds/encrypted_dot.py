@@ -8,7 +8,7 @@ from epsiledger.policy.datasets import Name
 from epsiledger.workflows.homomorphic.specs import EncryptedSpec
 from epsiledger.workflows.inputs.factors import Factors
 from epsiledger.workflows.inputs.statements import PartySql, sql_of_each
-from epsiledger.workflows.inputs.vectors import Alignment
+from epsiledger.workflows.inputs.vectors import EXACTLY_SHOWN, Lineup
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Setting
@@ -30,12 +30,9 @@ class Job(EncryptedSpec):
         factors = self._factors(setting, price)
         self.check_range(factors.ceiling)
         learned = "Only the sum, with noise. It does not learn who is at the other party."
-        exposed = (
-            "Both parties learn the exact sum. With few people, or with inputs that single one "
-            "out, that can show a person's value."
-        )
+        exposed = f"Both parties learn the exact sum. {EXACTLY_SHOWN}"
         return Terms(
-            summary=f"Add up {factors.named}, over the people whom both have, {self.under}. "
+            summary=f"Add up {factors.named}, over {factors.lineup.whom}, {self.under}. "
             f"{computer} multiplies, and {key_holder} decrypts.",
             price=price,
             released=f"The sum, {'with noise and a 95% interval' if price else 'exactly'}.",
@@ -43,13 +40,13 @@ class Job(EncryptedSpec):
             disclosures=() if price else (exposed,),
             assumptions=("Each party's noise is enough by itself.",) if price else (),
             bytes=self.key_bytes
-            + self.vector_bytes(len(factors.alignment.ids) + 1, None)
+            + self.vector_bytes(len(factors.lineup.ids) + 1, None)
             + self.vector_bytes(1, None, is_result=True),
         )
 
     def rehearse(self, party: Party) -> None:
         super().rehearse(party)
-        self._factors(party.setting, party.terms.price).alignment.rehearse(party.name, party.held)
+        self._factors(party.setting, party.terms.price).lineup.rehearse(party.name, party.held)
 
     def run(self, party: Party) -> Outcome | None:
         factors = self._factors(party.setting, party.terms.price)
@@ -70,11 +67,9 @@ class Job(EncryptedSpec):
         return key_holder, next(party for party in self.holders if party != key_holder)
 
     def _factors(self, setting: Setting, price: Price | None) -> Factors:
-        alignment = Alignment(sql_of_each(self.sql, self.holders), setting, _MOST_IDS[self.scheme])
+        lineup = Lineup(sql_of_each(self.sql, self.holders), setting, _MOST_IDS[self.scheme])
         encodings = {
-            party: alignment.fixed_point(
-                party, alignment.only_column(party), _LARGEST_FACTOR, self.exact
-            )
+            party: lineup.fixed_point(party, lineup.only_column(party), _LARGEST_FACTOR, self.exact)
             for party in self.holders
         }
-        return Factors.of(alignment, encodings, price)
+        return Factors.of(lineup, encodings, price)

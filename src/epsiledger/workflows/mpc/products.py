@@ -7,7 +7,7 @@ import numpy as np
 
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.joint_noise import RingNoise
-from epsiledger.workflows.inputs.vectors import Alignment
+from epsiledger.workflows.inputs.vectors import EXACTLY_SHOWN, Lineup
 from epsiledger.workflows.mpc.computation import Computation
 from epsiledger.workflows.mpc.dealing import ASSUMPTION, DEALER_LEARNS
 from epsiledger.workflows.mpc.rings import LARGEST, Words, as_words
@@ -23,14 +23,14 @@ class Totals:
     margins: list[float]  # half of each 95% interval, or zeros
 
 
-def room_for_a_person(alignment: Alignment) -> int:
+def room_for_a_person(lineup: Lineup) -> int:
     """The largest product, of which one for every id and the noise still fit in the ring."""
-    return LARGEST // 2 // len(alignment.ids)
+    return LARGEST // 2 // len(lineup.ids)
 
 
-def batches(party: Party, alignment: Alignment) -> Iterator[slice]:
+def batches(party: Party, lineup: Lineup) -> Iterator[slice]:
     """Places of ids, few enough at a time to keep memory flat."""
-    size = len(alignment.ids)
+    size = len(lineup.ids)
     for start in range(0, size, _IDS_AT_ONCE):
         party.progress("Multiplying", start, size)
         yield slice(start, min(start + _IDS_AT_ONCE, size))
@@ -48,22 +48,18 @@ def release(mpc: Computation, totals: Words, noises: Sequence[RingNoise]) -> Tot
 
 
 def product_terms(
-    summary: str, totals: str, price: Price | None, alignment: Alignment, dealer: str, words: int
+    summary: str, totals: str, price: Price | None, lineup: Lineup, dealer: str, words: int
 ) -> Terms:
     """`totals` says what is opened, and `words` how many are sent for each id."""
     shown = f"{totals}, {'with noise' if price else 'exactly'}"
     learned = f"Only {shown}. It does not learn who is at another party."
-    exposed = (
-        f"Every party with a dataset learns {shown}. With few people, or with inputs that single "
-        "one out, that can show a person's value."
-    )
+    exposed = f"Every party with a dataset learns {shown}. {EXACTLY_SHOWN}"
     return Terms(
         summary=summary,
         price=price,
         released=f"The answer, which is worked out from {shown}.",
-        learns=dict.fromkeys(alignment.sql, learned if price else exposed)
-        | {dealer: DEALER_LEARNS},
+        learns=dict.fromkeys(lineup.sql, learned if price else exposed) | {dealer: DEALER_LEARNS},
         disclosures=() if price else (exposed,),
         assumptions=(ASSUMPTION.format(dealer),),
-        bytes=8 * words * len(alignment.ids),
+        bytes=8 * words * len(lineup.ids),
     )

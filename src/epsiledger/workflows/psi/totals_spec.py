@@ -83,9 +83,7 @@ class TotalsSpec(MatchingSpec):
             assumptions.append(f"The dealer, {self.dealer}, colludes with neither.")
         released = f"{what[0].upper()}{what[1:]}, {how}. The traffic shows {sets}."
         if weights and weights.is_open:
-            released += (
-                f" Also a clip, chosen with noise from the totals of {self.weigher}'s people."
-            )
+            released += f" Also a clip, chosen with noise from {self.weigher}'s own totals."
         usual = usual_size(setting)
         return Terms(
             summary=f"Computes {what}, without showing who they are.",
