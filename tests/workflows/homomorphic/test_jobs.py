@@ -97,9 +97,9 @@ def test_exact_scores_stay_with_the_row_holder(trial, scheme):
     report = trial.run(SCORES | {"scheme": scheme, "exact": True})
     kept = trial.site.state_of("north") / "jobs" / trial.last_job / "scores.csv"
     with kept.open(encoding="utf-8-sig") as file:
-        scores = {int(row["person"]): row["score"] for row in csv.DictReader(file)}
-    assert scores.pop(5) == "" and list(scores) == IDS[KNOWN].tolist()
-    assert list(map(float, scores.values())) == LINEAR.round(9).tolist()
+        scores = {row["id"]: float(row["score"]) for row in csv.DictReader(file)}
+    assert scores == dict(zip(map(str, IDS[KNOWN]), LINEAR.round(9).tolist(), strict=True))
+    assert scores == json.loads(kept.with_suffix(".json").read_text())
     assert report.result == 299 and not report.files and len(report.disclosures) == 2
     assert not list(trial.site.state_of("vendor").rglob("scores.csv"))
 

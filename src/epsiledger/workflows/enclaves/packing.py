@@ -3,9 +3,11 @@ number alone marks a person whose rows did not all fit."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress, repeat
 from typing import Any
 
 import msgpack
+import numpy as np
 
 from epsiledger.analytics_backends.algebra.catalog import CatalogColumn
 from epsiledger.analytics_backends.algebra.expressions import Type
@@ -54,14 +56,18 @@ def packed(held: Held, parts: Sequence[Part]) -> bytearray:
     """Which of a person's rows fit their allowance depends on those rows alone."""
     pack, content = msgpack.Packer(default=str).pack, bytearray()
     for number, part in enumerate(parts):
-        rows, people = held.rows(_sql(part)), defaultdict(list)
+        rows = held.rows(_sql(part))
         columns = list(rows.columns.values())[: len(part.columns)]
-        for person, *values in zip(rows.people, *columns, strict=True):
-            people[person].append(pack([number, *values]))
-        for own in people.values():
+        each_row = list(map(pack, zip(repeat(number, len(rows)), *columns, strict=True)))
+        people = rows.person_numbers
+        fits = np.bincount(people, list(map(len, each_row)))[people] <= part.allowance
+        content += b"".join(compress(each_row, fits.tolist()))
+        too_long = defaultdict(list)
+        for at in np.flatnonzero(~fits).tolist():
+            too_long[people[at]].append(each_row[at])
+        for own in too_long.values():
             end = len(content) + part.allowance
-            if sum(map(len, own)) > part.allowance:
-                content += pack(number)
+            content += pack(number)
             for row in sorted(own):
                 if len(content) + len(row) <= end:
                     content += row

@@ -9,14 +9,15 @@ import msgpack
 from epsiledger.analytics_backends import deadlines, limits, running
 from epsiledger.analytics_backends.algebra.expressions import PERSON
 from epsiledger.analytics_backends.dialects.duckdb import DUCKDB
-from epsiledger.analytics_backends.finishing import Rows, finish
+from epsiledger.analytics_backends.finishing import finish
 from epsiledger.analytics_backends.reuse.baskets import fill_basket
 from epsiledger.analytics_backends.reuse.needs import Wish
 from epsiledger.analytics_backends.sources.private_duckdb import PrivateDuckDB
 from epsiledger.workflows.enclaves.packing import unpacked
 from epsiledger.workflows.enclaves.planning import JointQuery, Part
 from epsiledger.workflows.enclaves.stored_types import StoredTypes
-from epsiledger.workflows.outcomes import Accuracy, Outcome, Table
+from epsiledger.workflows.inputs.answers import Answer
+from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.peers import Garbage
 
 
@@ -74,21 +75,4 @@ class Worker:
             rows, intervals = finish(plan, noised.tables)
         names = [name for name, _ in plan.finish.outputs]
         notes = (*noised.notes, *plan.notes, *query.notes(self._cuts))
-        return _outcome(names, rows, intervals, notes)
-
-
-def _outcome(names: list[str], rows: Rows, intervals: Rows, notes: tuple[str, ...]) -> Outcome:
-    summary = "The noise of one query over all the parties' rows. Intervals are 95%."
-    match rows, intervals:
-        case [[int() | float() as number]], [[interval]]:
-            accuracy = Accuracy(summary=summary, interval=interval)
-            return Outcome(result=number, accuracy=accuracy, notes=notes)
-    spanned = [at for at in range(len(names)) if any(ends[at] for ends in intervals)]
-    shown = [
-        [*row, *(end for at in spanned for end in ends[at] or (None, None))]
-        for row, ends in zip(rows, intervals, strict=True)
-    ]
-    titles = [*names, *(f"{names[at]} {end}" for at in spanned for end in ("low", "high"))]
-    result: Any = {"columns": names, "rows": rows, "intervals": intervals}
-    table = Table(title="Answer", columns=titles, rows=shown)
-    return Outcome(result=result, accuracy=Accuracy(summary=summary), notes=notes, tables=(table,))
+        return Answer(names, rows, intervals, notes).outcome()

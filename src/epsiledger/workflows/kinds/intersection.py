@@ -9,7 +9,7 @@ from epsiledger.workflows.outcomes import Accuracy, Outcome
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.psi.alignment import alignment_terms
 from epsiledger.workflows.psi.ids import Ids, as_text, digests
-from epsiledger.workflows.psi.listings import write_listing
+from epsiledger.workflows.psi.listings import write_members
 from epsiledger.workflows.psi.members import Method, agreed_key, members
 from epsiledger.workflows.psi.specs import MATCHED_BY, MatchingSpec
 from epsiledger.workflows.settings import Setting
@@ -54,8 +54,7 @@ class Job(MatchingSpec):
         blocks = digests(ids.texts, agreed_key(party.peers, self.holders))
         shared = members(party.peers, self.holders, blocks, self.method, party.progress)
         rows = np.flatnonzero(np.isin(ids.of_rows, shared)).tolist()
-        spelled = sorted({as_text(people[row]) for row in rows})
-        write_listing(party.folder / "members", spelled, ([each] for each in ("id", *spelled)))
+        write_members(party.folder, {as_text(people[row]) for row in rows})
         return Outcome(
             result=len(shared),
             accuracy=Accuracy(summary="Exact, but for a chance of 2^-40 for each pair."),

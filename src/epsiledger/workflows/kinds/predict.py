@@ -16,8 +16,8 @@ from epsiledger.workflows.parties.held import Rows
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.psi.alignment import AlignmentTerms, align, alignment_terms, one_row_each
 from epsiledger.workflows.psi.blocks import Positions
-from epsiledger.workflows.psi.ids import Ids, as_text
-from epsiledger.workflows.psi.listings import write_listing
+from epsiledger.workflows.psi.ids import Ids
+from epsiledger.workflows.psi.listings import SCORES_ARE, write_scores
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.specs import Spec
 from epsiledger.workflows.terms import Terms
@@ -92,16 +92,13 @@ class Job(Spec):
         scores = scoring.model.score(party, self.model, columns, len(chosen))
         if party.name != scoring.model.scorers[0] or scores is None:
             return None
-        ids = [as_text(rows.people[row]) for row in chosen.tolist()]
-        scored = sorted(zip(ids, scores.tolist(), strict=True))
-        write_listing(party.folder / "scores", dict(scored), [("id", "score"), *scored])
+        write_scores(party.folder, (rows.people[row] for row in chosen.tolist()), scores.tolist())
         doubts = party.setting.earlier[self.model].outcome.notes
         return Outcome(
-            result=len(ids),
+            result=len(chosen),
             accuracy=Accuracy(summary="The scores are the model's own, with no further noise."),
             notes=(
-                f"{party.name} has the scores in `scores.csv` and `scores.json` in its folder of "
-                "this job. Someone whom a party lacks has no score.",
+                f"{party.name} {SCORES_ARE} Someone whom a party lacks has no score.",
                 *(f"From the model's report: {each}" for each in doubts),
             ),
         )

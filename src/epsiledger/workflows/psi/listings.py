@@ -4,11 +4,25 @@ import csv
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from epsiledger.texts import without_formulas
+from epsiledger.workflows.psi.ids import as_text
+
+SCORES_ARE = "has the scores in `scores.csv` and `scores.json` in its folder of this job."
 
 
-def write_listing(stem: Path, document: object, rows: Iterable[Sequence[str | float]]) -> None:
+def write_members(folder: Path, ids: Iterable[str]) -> None:
+    listed = sorted(ids)
+    _write(folder / "members", listed, ([each] for each in ("id", *listed)))
+
+
+def write_scores(folder: Path, people: Iterable[Any], scores: Iterable[float]) -> None:
+    scored = sorted(zip(map(as_text, people), scores, strict=True))
+    _write(folder / "scores", dict(scored), [("id", "score"), *scored])
+
+
+def _write(stem: Path, document: object, rows: Iterable[Sequence[str | float]]) -> None:
     """The CSV is for a spreadsheet, and marks what that would run. The JSON changes nothing."""
     stem.with_suffix(".json").write_text(json.dumps(document))
     with stem.with_suffix(".csv").open("w", encoding="utf-8-sig", newline="") as file:

@@ -1,6 +1,5 @@
 """Every person's score, for the row holder alone. It is exact, and so a disclosure."""
 
-import csv
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from epsiledger.texts import without_formulas
 from epsiledger.workflows.homomorphic.schemes import Scheme
 from epsiledger.workflows.homomorphic.scoring.scale import (
     Link,
@@ -20,9 +18,9 @@ from epsiledger.workflows.homomorphic.scoring.scale import (
 from epsiledger.workflows.inputs.vectors import ONE_ROW
 from epsiledger.workflows.outcomes import Accuracy, Outcome
 from epsiledger.workflows.parties.held import Rows
+from epsiledger.workflows.psi.listings import SCORES_ARE, write_scores
 
 CEILING = 2**89
-FILE = "scores.csv"
 
 _DIGITS = 10  # of the range
 
@@ -39,21 +37,12 @@ def at_row_holder(scheme: Scheme, scale: Scale, rows: Rows, folder: Path) -> Out
     units = ask_for_scores(scheme, features, CEILING)
     scores = scale.score_at([each / scale.span for each in units]).tolist()
     decimals = _DIGITS - math.ceil(math.log10(scale.high - scale.low))
-    found = {
-        person: round(score, decimals) + 0.0 for person, score in zip(people, scores, strict=True)
-    }
-    with (folder / FILE).open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(["person", "score"])
-        for person in sorted(rows.people):
-            label = person if isinstance(person, int) else without_formulas(str(person))
-            writer.writerow([label, found.get(person)])
+    write_scores(folder, people, (round(score, decimals) + 0.0 for score in scores))
     return Outcome(
         result=len(people),
         accuracy=Accuracy(summary=f"No noise. Scores are to the nearest {10.0**-decimals:g}."),
         notes=(
-            f"The result is the number of people scored. {scheme.roles.key_holder} has the scores "
-            f"in `{FILE}` in its folder of this job.",
+            f"The result is the number of people scored. {scheme.roles.key_holder} {SCORES_ARE}",
             "A person with a NULL has no score.",
             "A value outside its bounds counts as the nearer one.",
             ONE_ROW,
