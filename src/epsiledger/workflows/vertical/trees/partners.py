@@ -28,12 +28,14 @@ from epsiledger.workflows.vertical.trees.nodes import Split
 Widths = list[Annotated[int, Field(ge=2, le=MOST_BINS + 1)]]
 
 
-class PairPacking:
-    """A person's gradient and hessian share a plaintext, and then so do the sums of many bins."""
+def _halves(key_bits: int) -> Packing:
+    """A gradient is at the foot of a plaintext's lower half, and its hessian at that of the upper.
+    Packing the sums of many bins takes a squaring for each bit of a shift, and so moves both."""
+    return Packing(key_bits, 2 ** (key_bits // 2 - 2) - 1, slots=2)
 
-    def __init__(self, key_bits: int, people: int) -> None:
-        self.pair = Packing(key_bits, GRADIENT_STEPS, max(people, 1), slots=2)
-        self.bins = Packing(key_bits, 2 ** (2 * self.pair.slot_bits - 1) - 1)
+
+def _bins_in_a_half(key_bits: int, sampled: int) -> Packing:
+    return Packing(_halves(key_bits).slot_bits, GRADIENT_STEPS, max(sampled, 1))
 
 
 def send_gradients(
@@ -41,7 +43,7 @@ def send_gradients(
 ) -> None:
     if to:
         encrypted.send_flags(peers, to, np.isin(np.arange(people), sample))
-        plains = PairPacking(key.public.bits, people).pair.pack(pairs.ravel().tolist())
+        plains = _halves(key.public.bits).pack(pairs.ravel().tolist())
         encrypted.send_addends(peers, to, key, plains)
 
 
@@ -56,21 +58,21 @@ class PartnerColumns(Columns):
             raise Garbage(partner, "a number of bins for each of its features")
         super().__init__(widths, list(map(is_ordered, columns)))
         self._peers, self._partner, self._key, self._people = peers, partner, key, people
-        self._packing = PairPacking(key.public.bits, people)
 
     def ask(self, nodes: Nodes) -> None:
         self._peers.send(self._partner, nodes)
 
     def histograms(self, sample: Positions, pairs: Pairs, nodes: Nodes) -> list[Pairs]:
-        count, width, packing = node_count(nodes), sum(self.widths), self._packing
-        sums = messages.receive_packed(
-            self._peers, self._partner, self._key, packing.bins, count * width
+        count, width, bits = node_count(nodes), sum(self.widths), self._key.public.bits
+        packing, cells = _bins_in_a_half(bits, len(sample)), count * width
+        halves = messages.receive_packed(
+            self._peers, self._partner, self._key, _halves(bits), 2 * packing.plaintexts_for(cells)
         )
         try:
-            found = np.array(packing.pair.unpack(sums, 2 * len(sums)), np.int64)
+            found = np.array([packing.unpack(halves[at::2], cells) for at in (0, 1)], np.int64)
         except OverflowError:
             raise Garbage(self._partner, "sums of the gradients") from None
-        histograms = found.reshape(count, width, 2)
+        histograms = found.T.reshape(count, width, 2)
         by_feature = np.add.reduceat(histograms, np.cumsum([0, *self.widths[:-1]]), axis=1)
         for node, totals in enumerate(by_feature):
             if (totals != pairs[nodes == node].sum(axis=0)).any():
@@ -90,7 +92,6 @@ class Partner:
     ) -> None:
         self._peers, self._holder, self._key = peers, label_holder, key
         self._matrix, self._widths = matrix, widths
-        self._packing = PairPacking(key.bits, len(matrix)).bins
         self.splits: set[Split] = set()
         peers.send(label_holder, widths)
 
@@ -98,11 +99,12 @@ class Partner:
         peers, holder = self._peers, self._holder
         sampled = self._matrix[encrypted.receive_flags(peers, holder, len(self._matrix))]
         addends = encrypted.receive_addends(peers, holder, self._key, len(sampled))
+        packing = _bins_in_a_half(self._key.bits, len(sampled))
         for level in range(depth):
             nodes = peers.receive_array(holder, np.int16, [len(sampled)])
             if node_count(nodes) > 2**level:
                 raise Garbage(holder, "the nodes of a level")
-            packed = self._packing.pack_ciphertexts(self._key, self._sums(addends, sampled, nodes))
+            packed = packing.pack_ciphertexts(self._key, self._sums(addends, sampled, nodes))
             messages.send_ciphertexts(peers, holder, self._key, self._key.rerandomise(packed))
             self._answer(peers.receive(holder, list[Split]), 2**level)
 
