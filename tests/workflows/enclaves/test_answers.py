@@ -129,7 +129,7 @@ def test_private_keys_later_stages_and_an_empty_party_work(tmp_path):
         "(SELECT COUNT(*) AS n FROM visits WHERE cost > (SELECT AVG(cost) FROM visits)) c "
         "WHERE n = 45"
     )
-    assert outcome.result["rows"] == [["false"]]
+    assert outcome.result == "false"
     keyed = world.ask("SELECT cost * 1.5 AS k, COUNT(*) FROM visits GROUP BY 1 ORDER BY 1")
     assert keyed.result["rows"] == [[15, 45], [45, 45]]
     assert any("selected privately" in note for note in keyed.notes)
