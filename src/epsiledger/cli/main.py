@@ -1,5 +1,6 @@
 """The commands. Those of the server import it when they run, so that `query` starts at once."""
 
+import gc
 import logging
 import re
 import sys
@@ -43,6 +44,9 @@ from epsiledger.client.calls import Client, RequestFailed
 from epsiledger.errors import Problem, SetupError
 from epsiledger.gateway.admission import Shares
 from epsiledger.gateway.wire.limits import ConnectionLimits
+
+# At Python's 700, the collector takes a large part of the time that imports do.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(
     cls=InPanels,
@@ -233,6 +237,7 @@ def budget(
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     logging.basicConfig(format="%(levelname)s %(message)s", level=logging.WARNING)
     try:
         app(prog_name="epsiledger")

@@ -5,17 +5,17 @@ import sys
 from pathlib import Path
 
 from epsiledger.cli.job_printing import progress_bars
-from epsiledger.cli.trials.trial import Trial, warm_up
+from epsiledger.cli.trials.trial import Trial
 from epsiledger.client.calls import RequestFailed
 from epsiledger.client.jobs import read_spec_file
-from epsiledger.workflows.kinds import kind_named
+from epsiledger.workflows.parties.agent import import_for
 from epsiledger.workflows.views import Report
 
 
 def try_job(path: Path, out: Path | None) -> Report:
     document = read_spec_file(path)
-    warm_up(kind_named(document.get("kind")).imports)
-    with Trial(document, path.parent) as trial, progress_bars() as watch:
+    import_for(document.get("kind"))
+    with Trial(document, path.parent, may_fork=True) as trial, progress_bars() as watch:
         try:
             report = trial.run(document, watch)
         except RequestFailed:

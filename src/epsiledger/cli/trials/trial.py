@@ -5,13 +5,14 @@ import multiprocessing
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from importlib import import_module
 from multiprocessing import forkserver
+from multiprocessing.context import ForkProcess, ForkServerProcess
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from epsiledger.cli.trials import processes
 from epsiledger.cli.trials.sites import ANALYST, OFFICER, Site, owner_of
 from epsiledger.client.erasures import Erasures
 from epsiledger.client.jobs import Jobs
@@ -23,27 +24,27 @@ from epsiledger.workflows.views import JobView, Report
 
 Watch = Callable[[JobView], object]
 
-_PROCESSES = "epsiledger.cli.trials.processes"
 _SECONDS_TO_STOP = 10
-_context = multiprocessing.get_context("forkserver")
 
 
 def warm_up(modules: Iterable[str] = ()) -> None:
-    """Start the process that the others are forked from. Only the first call counts."""
-    _context.set_forkserver_preload([_PROCESSES, *modules])
+    """Start the fork server, with these imported once for all. Only the first call counts."""
+    multiprocessing.set_forkserver_preload([processes.__name__, *modules])
     forkserver.ensure_running()
 
 
-def _run(name: str, *arguments: Any) -> None:
-    """This process need not import the gateway just to name its function."""
-    getattr(import_module(_PROCESSES), name)(*arguments)
-
-
 class Trial:
-    """Its processes and its folder last until it is closed. Paths are `beside` the spec's file."""
+    """Its processes and its folder last until it is closed. Paths are `beside` the spec's file.
 
-    def __init__(self, document: dict[str, Any], beside: Path = Path()) -> None:
-        warm_up()
+    They come from a fork server. A caller with one thread `may_fork` itself, and import only once.
+    """
+
+    def __init__(
+        self, document: dict[str, Any], beside: Path = Path(), may_fork: bool = False
+    ) -> None:
+        if not may_fork:
+            warm_up()
+        self._new_process = ForkProcess if may_fork else ForkServerProcess
         self.processes: dict[str | None, BaseProcess] = {}  # None is the gateway
         self.url, self.ids = "", dict[str, str]()
         self._clients: dict[str, Jobs] = {}
@@ -64,17 +65,17 @@ class Trial:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def _start(self, key: str | None, *arguments: Any) -> None:
-        self.processes[key] = _context.Process(target=_run, args=arguments)
+    def _start(self, key: str | None, serve: Callable[..., None], *arguments: Any) -> None:
+        self.processes[key] = self._new_process(target=serve, args=arguments)
         self.processes[key].start()
 
     def start_gateway(self) -> None:
         """Again at the same address, if it has run before."""
-        ours, theirs = _context.Pipe(duplex=False)
+        ours, theirs = multiprocessing.Pipe(duplex=False)
         with ours:
             with theirs:
                 where = self.site.folder, urlsplit(self.url).port or 0
-                self._start(None, "serve_gateway", self.site.policy(), *where, theirs)
+                self._start(None, processes.serve_gateway, self.site.policy(), *where, theirs)
             found = json.loads(ours.recv_bytes())
         if "fault" in found:
             raise SetupError(f"The spec's `try` section is at fault. {found['fault']}")
@@ -82,7 +83,7 @@ class Trial:
 
     def start_party(self, party: str, **changes: Any) -> None:
         settings = self.site.party_file(party, self.url, self.ledger_key) | changes
-        self._start(party, "serve_party", read_as(PartyFile, settings, "`try` section"))
+        self._start(party, processes.serve_party, read_as(PartyFile, settings, "`try` section"))
 
     def _stop(self) -> None:
         for process in self.processes.values():

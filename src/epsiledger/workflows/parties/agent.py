@@ -122,10 +122,7 @@ class Agent:
 
     def _start(self, call: Call) -> BaseProcess:
         log.info("Job %s (%s) is approved.", call.job, call.kind)
-        with suppress(ImportError, Problem):  # the worker reports these
-            for module in kind_named(call.kind).imports:
-                import_module(module)
-        gc.freeze()  # or the worker's collections walk, and so copy, every library's objects
+        import_for(call.kind)
         process = multiprocessing.get_context("fork").Process(target=self._work, args=(call,))
         process.start()
         return process
@@ -140,6 +137,14 @@ class Agent:
             child.process.terminate()
         for child in self._children.values():
             child.stop()
+
+
+def import_for(kind: object) -> None:
+    """What a job needs, once for all the processes that will be forked."""
+    with suppress(ImportError, Problem):  # a worker reports these
+        for module in kind_named(kind).imports:
+            import_module(module)
+    gc.freeze()  # or a child's collections walk, and so copy, every library's objects
 
 
 def _detail(reply: httpx.Response) -> str:

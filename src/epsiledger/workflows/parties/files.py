@@ -111,6 +111,8 @@ class PartyFile(Model):
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
+        if all(url.startswith("http:") for url in self.gateways):
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading certificates is slow
         try:
             return ssl.create_default_context(cafile=self.certificates)
         except OSError:
