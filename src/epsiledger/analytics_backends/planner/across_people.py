@@ -31,6 +31,7 @@ from epsiledger.analytics_backends.functions.primitives import (
 )
 from epsiledger.analytics_backends.inference.facts import Facts
 from epsiledger.analytics_backends.planner.labelled import Personal, Planning, Shared
+from epsiledger.analytics_backends.planner.ratios import with_ratios
 from epsiledger.analytics_backends.planner.shared_rows import label_extend
 from epsiledger.analytics_backends.planner.simplify import is_whole_table
 from epsiledger.analytics_backends.releases.keys import Keys, crossed, plan_keys
@@ -81,7 +82,8 @@ def label_release(aggregate: Aggregate, below: Personal, planning: Planning) -> 
         is_occupied=_is_occupied(keys, measures),
         spans={each.value: (each.low, each.high) for each in measures.noisy.values()},
     )
-    return label_extend(definitions, replace(released, facts=replace(released.facts, origins={})))
+    released = replace(released, facts=replace(released.facts, origins={}))
+    return label_extend(definitions, with_ratios(measures.ratios, released))
 
 
 def _is_occupied(keys: Keys, measures: Measures) -> Expr:

@@ -39,6 +39,7 @@ from epsiledger.analytics_backends.inference.facts import Facts
 from epsiledger.errors import QueryRefused
 
 ROW_UNITS = 2**44  # a row's value is rounded to this many parts of the largest that it can be
+LEAST_ROWS = 0.5  # that a total is divided by
 _LARGEST_INTEGER = 9e18
 _TOO_FEW = (
     "An average, spread or quantile is NULL in a group too small to stand out from the noise."
@@ -88,6 +89,16 @@ class Noisy:
         return double("mul", self.margin, real(margins))
 
 
+@dataclass(frozen=True)
+class Ratio:
+    total: Noisy
+    count: Noisy
+
+    @property
+    def value(self) -> Expr:
+        return double("div", self.total.value, _at_least(self.count.value, LEAST_ROWS))
+
+
 class Measures:
     """Collects a release's measures. Aggregates that need the same one share its draw."""
 
@@ -95,6 +106,7 @@ class Measures:
         self._facts, self._is_grouped = facts, is_grouped
         self.noisy: dict[Measure, Noisy] = {}
         self.tied: list[list[Measure]] = []  # in each list, a person is scaled alike
+        self.ratios: dict[Column, Ratio] = {}  # to be added to the noisy table
         self.notes: list[str] = []
 
     def expression(self, column: Column, reduction: Reduction) -> Expr:
@@ -174,9 +186,10 @@ class Measures:
             offset = double("sub", clamped(value, low, high), real(centre))
             most = max(high - centre, centre - low) ** 2
             measures.append(_sum(double("mul", offset, offset), 0.0, most, 0, label))
-        count, total, *squares = self._add(*measures)
-        rows = _at_least(count, 0.5)
-        mean = _between(double("div", total, rows), low - centre, high - centre)
+        count, _, *squares = self._add(*measures)
+        rows, ratio = _at_least(count, LEAST_ROWS), Column(label, Type.REAL)
+        self.ratios[ratio] = Ratio(self.noisy[measures[1]], self.noisy[measures[0]])
+        mean = _between(ratio, low - centre, high - centre)
         if function == "avg":
             average = double("add", mean, real(centre)) if centre else mean
             return case([(self._has_rows(measures[0], 1), average)])
