@@ -154,7 +154,7 @@ def crossed_series(n):
     return f"SELECT * FROM {series(n, n)}"
 
 
-@sizes(3000, None, 250_000)
+@sizes(3000, 31_623, 250_000)
 def crossed_series_summed(n):
     return f"SELECT sum(s0 + s1) FROM {series(n, n)}"
 

@@ -20,6 +20,7 @@ CELLS = 250_000  # rows of a release, and of an answer
 ANSWER_VALUES = 5_000_000  # the ends of intervals included
 ANSWER_TEXT_BYTES = 100_000_000
 PUBLIC_TABLE_ROWS = 1_000_000
+CROSSED_ROWS = 1_000_000_000  # public ones, read by an aggregate or a window
 ROWS_SENT_TO_SOURCE = 50_000
 JOINED_ROWS_A_PERSON = 1_000_000
 STEPS_A_PERSON = 300_000_000  # their rows, times the operations and characters for each

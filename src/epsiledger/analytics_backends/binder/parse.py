@@ -1,9 +1,10 @@
 """Parse one read-only statement in PostgreSQL's dialect."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
@@ -20,7 +21,8 @@ Node = exp.Expr
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # its warnings repeat analysts' SQL
 
 _DIALECT = Postgres()
-_BEGINNING = 2 * limits.SQL_TOKENS + 1000  # characters
+_ROUGH_TOKEN = re.compile(r"\d+\.\d+|\w+|'[^']*'|[<>!:|][=>:|]|\S")
+_ROUGH_TOKENS_READ = limits.SQL_TOKENS + 1000
 _TOKENS_OF_A_CUT = 10  # one key word can be several words
 _NESTING = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.R_PAREN: -1}
 _NESTING[TokenType.R_BRACKET] = -1
@@ -77,10 +79,12 @@ def too_deep() -> TooLarge:
 
 
 def tokenize(sql: str, tokenizer: Tokenizer) -> list[Token]:
-    """A tokenizer cannot be stopped, so long SQL is first judged by its beginning."""
-    if len(sql) > 2 * _BEGINNING:
+    """A tokenizer cannot be stopped, so long SQL is first judged by as much of its beginning as
+    seems to be past the limit."""
+    rough = _ROUGH_TOKEN.finditer(sql) if len(sql) > _ROUGH_TOKENS_READ else iter(())
+    if cut := next(islice(rough, _ROUGH_TOKENS_READ, None), None):
         with suppress(SqlglotError):  # the cut may fall in a quote
-            tokenizer.tokenize(sql[:_BEGINNING])
+            tokenizer.tokenize(sql[: cut.start()])
         _check_count(len(tokenizer.tokens) - _TOKENS_OF_A_CUT)
     tokens = tokenizer.tokenize(sql)
     _check_count(len(tokens))

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from epsiledger.analytics_backends import limits
 from epsiledger.analytics_backends.algebra.expressions import (
+    TRUE,
     Column,
     Expr,
     args_of,
@@ -16,8 +18,14 @@ from epsiledger.analytics_backends.algebra.relations import (
     Aggregate,
     Branch,
     Extend,
+    Join,
+    JoinKind,
     Limit,
+    Relation,
+    Scan,
+    Series,
     UnionAll,
+    Values,
     Window,
 )
 from epsiledger.analytics_backends.inference.directions import PRODUCTS, QUOTIENTS
@@ -31,6 +39,7 @@ from epsiledger.analytics_backends.planner.intervals import (
     resolved,
 )
 from epsiledger.analytics_backends.planner.labelled import Shared
+from epsiledger.errors import TooLarge
 
 
 def _inner_products(exprs: Iterable[Expr], spans: Spans) -> dict[Expr, Column]:
@@ -61,7 +70,28 @@ def label_extend(definitions: Mapping[Column, Expr], below: Shared) -> Shared:
     return replace(below, relation=relation, facts=below.facts.defining(values), spans=spans)
 
 
+def _certain_rows(relation: Relation) -> int:
+    """At least. `Shared.rows` is at most, which is no ground for a refusal."""
+    match relation:
+        case Series(_, count):
+            return count
+        case Values(_, rows):
+            return len(rows)
+        case Scan(table) if table.copy:
+            return table.copy.rows
+        case Extend() | Window() | UnionAll():
+            return sum(map(_certain_rows, relation.inputs))
+        case Join(JoinKind.INNER, left, right, condition) if condition == TRUE:
+            return _certain_rows(left) * _certain_rows(right)
+    return 0
+
+
 def label_reductions(node: Aggregate | Window, below: Shared) -> Shared:
+    if (rows := _certain_rows(below.relation)) > limits.CROSSED_ROWS:
+        raise TooLarge(
+            f"A cross join makes {rows:,} public rows, which is over {limits.CROSSED_ROWS:,}.",
+            "Join on a condition, or generate fewer rows.",
+        )
     reductions = {
         column: replace(each, args=tuple(resolved(arg, below.spans) for arg in each.args))
         for column, each in node.reductions.items()
