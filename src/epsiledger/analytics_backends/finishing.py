@@ -22,10 +22,10 @@ def finish(plan: Plan, tables: Sequence[local.NoisyTable]) -> tuple[Rows, Rows]:
     found = _statements[plan].run(tables)
     if not found:
         return [], []
-    values = {}
+    values: dict[Column, Sequence[Any]] = {}
     for column, held in zip(wanted, zip(*found, strict=True), strict=True):
         show = _shown_as(column)
-        values[column] = [None if value is None else show(value) for value in held]
+        values[column] = [None if v is None else show(v) for v in held] if show else held
     intervals = [
         _intervals(values[column], *(values[end] for end in ends))
         if (ends := plan.spans.get(column))
@@ -36,12 +36,14 @@ def finish(plan: Plan, tables: Sequence[local.NoisyTable]) -> tuple[Rows, Rows]:
     return list(map(list, rows)), list(map(list, zip(*intervals, strict=True)))
 
 
-def _intervals(values: list[Any], lows: list[Any], highs: list[Any]) -> list[Any]:
-    triples = zip(values, lows, highs, strict=True)
-    return [None if None in triple else list(triple[1:]) for triple in triples]
+def _intervals(values: Sequence[Any], lows: Sequence[Any], highs: Sequence[Any]) -> list[Any]:
+    return [
+        None if value is None or low is None or high is None else [low, high]
+        for value, low, high in zip(values, lows, highs, strict=True)
+    ]
 
 
-def _shown_as(column: Column) -> Callable[[Any], Any]:
+def _shown_as(column: Column) -> Callable[[Any], Any] | None:
     match column.type:
         case Type.NUMERIC if column.scale == 0:
             return lambda value: int(value) if abs(value) < 2**53 else value
@@ -53,7 +55,7 @@ def _shown_as(column: Column) -> Callable[[Any], Any]:
             return lambda value: value.replace(tzinfo=UTC).isoformat()
         case Type.INTERVAL:
             return _duration
-    return lambda value: value
+    return None
 
 
 def _duration(microseconds: float) -> str:

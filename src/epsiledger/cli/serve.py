@@ -58,4 +58,5 @@ def run_gateway(
         )
         doors = Doors(gateway, wire, tls)
         gc.freeze()  # or each full collection walks every library's objects, for 0.1 s
+        gc.set_threshold(50_000)  # at the usual 700, collecting is most of a large answer's time
         doors.run([listener])

@@ -7,7 +7,7 @@ round's numbers by at most max(q, 1 − q) times the bound. The rounds share the
 
 import math
 from bisect import bisect_right
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,7 +16,7 @@ from itertools import accumulate
 import numpy as np
 
 from epsiledger.mechanisms.noise import Floats, Noise
-from epsiledger.mechanisms.sums import Estimate, Limits, add_noise, class_scale
+from epsiledger.mechanisms.sums import ClassSums, Estimate, add_noise, class_scale
 
 _FRACTION_UNITS = 2**40
 _TIE = 0.001  # of a row: where a fraction falls exactly between two values, take the lower
@@ -45,20 +45,23 @@ class Ladder:
 class Search:
     def __init__(
         self,
-        class_counts: Iterable[tuple[Limits, int, int, int]],
+        class_counts: Iterable[ClassSums],
         cells: int,
         ladder: Ladder,
         ends: tuple[float, float],
         bound: float,
         is_grouped: bool,
     ) -> None:
-        """`class_counts` gives a class, a cell, a step and how many rows are there."""
+        """`class_counts` gives a class and a cell, with a step and how many rows are there."""
         scale_of = cache(lambda limits: class_scale(limits, [bound]))
-        weights: list[Counter[int]] = [Counter() for _ in range(cells)]
-        for limits, cell, step, count in class_counts:
-            weights[cell][step] += scale_of(limits) * count
+        weights: list[defaultdict[int, int]] = [defaultdict(int) for _ in range(cells)]
+        for limits, cell, sums in class_counts:
+            weights[cell][sums[0]] += scale_of(limits) * sums[1]
         self._steps = [sorted(cell) for cell in weights]
-        self._running = [[0, *accumulate(cell[step] for step in sorted(cell))] for cell in weights]
+        self._running = [
+            [0, *accumulate(map(cell.__getitem__, steps))]
+            for cell, steps in zip(weights, self._steps, strict=True)
+        ]
         self._ladder, self._bound, self._is_grouped = ladder, bound, is_grouped
         # A step beyond each end lets rows that all lie at one end show that they are there.
         self._first, self._last = ladder.step_of(ends[0]) - 1, ladder.step_of(ends[1]) + 1

@@ -181,10 +181,9 @@ class Noiser:
     ) -> list[Estimate]:
         first, cells = measures[0], len(self._cells)
         if first.kind is Kind.QUANTILE:
-            counts = ((limit, cell, sums[0], sums[1]) for limit, cell, sums in class_sums)
             ladder, is_grouped = self._exact.ladders[first], bool(self._release.keys.columns)
             search = quantiles.Search(
-                counts, cells, ladder, first.ends, bounds[0].value, is_grouped
+                class_sums, cells, ladder, first.ends, bounds[0].value, is_grouped
             )
             return [search.quantile(first.fraction, first.interpolates, noise)]
         totals = clipped_totals(class_sums, [bound.value for bound in bounds], cells)

@@ -111,6 +111,8 @@ def read(purchase: Purchase, session: Session, earlier: Sequence[local.NoisyTabl
             for row in part:
                 if limit := scan.limit_of(release.measures[index], row[classes][0]):
                     exact.people[index][limit] += row[sums][0]
+    for index in range(len(release.tied)):
+        exact.sums[index] = exact.sums[scan.read_as(index)]
     return exact
 
 

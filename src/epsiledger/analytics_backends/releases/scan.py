@@ -81,6 +81,18 @@ class ScanWriter:
         limit = 2.0 ** (step / CLASSES_A_DOUBLING)
         return min(limit, self._ceiling(measure)) if is_within_ceiling else limit
 
+    def read_as(self, index: int) -> int:
+        """The first tied measures that have the same sums. A MIN and a MAX need the same steps."""
+        own = self.release.tied[index][0]
+        if own.kind is not Kind.QUANTILE:
+            return index
+        steps = [(first.value, self.ladders.get(first)) for first, *_ in self.release.tied]
+        return steps.index(steps[index])
+
+    @property
+    def _tied_to_read(self) -> list[tuple[int, tuple[Measure, ...]]]:
+        return [(at, tied) for at, tied in enumerate(self.release.tied) if self.read_as(at) == at]
+
     def _ceiling(self, measure: Measure) -> float:
         return self.release.grid(measure, self.purchase.mechanism).ceiling
 
@@ -138,7 +150,7 @@ class ScanWriter:
     def _statement(self, rows: Relation) -> str:
         measures = self.release.measures
         is_read_again = any(each.kind in (Kind.DISTINCT, Kind.QUANTILE) for each in measures)
-        sections = [self._sums(at, tied) for at, tied in enumerate(self.release.tied)]
+        sections = [self._sums(at, tied) for at, tied in self._tied_to_read]
         sections += [
             self._row(Section.PEOPLE, at, "mixes", classes=[f"e{at}"], sums=["sum(n)"], keys=[])
             for at in self._counted

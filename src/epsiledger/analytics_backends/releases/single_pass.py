@@ -35,7 +35,7 @@ class SinglePassWriter(ScanWriter):
     def statements(self, session: Session) -> list[str]:
         rows = f"({self._contributions(self.release.rows)}) AS contributions"
         readings, parts = [], []
-        for index, tied in enumerate(self.release.tied):
+        for index, tied in self._tied_to_read:
             places = [self.release.measures.index(measure) for measure in tied]
             if tied[0].kind in (Kind.QUANTILE, Kind.DISTINCT):
                 readings.append(self._by_value(rows, index, places[0]))

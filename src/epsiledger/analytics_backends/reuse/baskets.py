@@ -132,7 +132,9 @@ def _table(release: Release, pieces: Sequence[Piece]) -> list[Row]:
 
 def _clean(values: Floats) -> list[float | None]:
     clean = np.where(np.abs(values) < 1 / _LARGEST, 0.0, np.clip(values, -_LARGEST, _LARGEST))
-    return [None if math.isnan(value) else value for value in clean.tolist()]
+    held = clean.astype(object)
+    held[np.isnan(clean)] = None
+    return list(held)
 
 
 def _notes(release: Release, pieces: Sequence[Piece]) -> Iterator[str]:

@@ -27,6 +27,11 @@ from epsiledger.errors import SetupError
 log = logging.getLogger(__name__)
 
 _NOT_UTF8 = "it is not UTF-8. Save the file as CSV UTF-8"
+# Trimming is slow, and most cells are ASCII with no padding.
+_TIDIED = (
+    "CASE WHEN strlen({0}) = length({0}) AND ascii({0}) > 32 AND ascii(right({0}, 1)) > 32 "
+    "THEN {0} ELSE nullif(trim(nfc_normalize({0}), $padding), '') END"
+)
 _BROKEN_ROWS = {
     "MISSING COLUMNS": "it has fewer than the table's {} cells. Complete it, or delete it",
     "TOO MANY COLUMNS": "it has more than the table's {} cells. Quote values that hold a separator",
@@ -73,7 +78,7 @@ class CsvRows:
             cause = getattr(error, "strerror", None) or "it is cut short, or is not text"
             raise SetupError(f"{self._reporter.file} cannot be read: {cause}.") from None
         columns = {f"c{at}": "VARCHAR" for at in range(self._layout.width)}
-        cells = (f"nullif(trim(nfc_normalize({c}), $padding), '') AS {c}" for c in columns)
+        cells = (f"{_TIDIED.format(column)} AS {column}" for column in columns)
         self._database.execute(
             f"CREATE OR REPLACE TEMP TABLE cells AS SELECT {', '.join(cells)} FROM read_csv($path, "
             f"columns = {columns}, delim = $separator, quote = '\"', escape = '\"', "
