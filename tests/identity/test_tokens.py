@@ -61,6 +61,18 @@ def test_users_manage_their_own_and_compliance_anyones(open_office):
     assert office.call(ana).status_code == 200
 
 
+@on_both_ledgers
+def test_revoking_a_stolen_token_ends_those_that_were_made_with_it(open_office):
+    office = open_office()
+    made = [office.token("ana")]
+    for _ in range(3):
+        made.append(office.call(made[-1], "POST", "/v1/tokens", json={}).json()["token"])
+    stolen = office.call(made[1]).json()["token_id"]
+    assert office.call(made[0], "DELETE", f"/v1/tokens/{stolen}").is_success
+    assert [office.call(token).status_code for token in made] == [200, 401, 401, 401]
+    assert len(office.events("token_revoked")) == 3
+
+
 def test_bad_requests_issue_nothing(office):
     cora = office.token("cora")
     for body, words in [

@@ -44,6 +44,7 @@ class Token(SQLModel, table=True):
     label: str
     identity: str | None  # the provider's account, if it comes of a sign-in
     is_sign_in: bool  # it stands for one, and nobody has its secret
+    made_with: str | None = None  # the id of the token that asked for it
     policy_version: int  # when it was issued
     created_at: datetime = Field(sa_type=DateTime)
     expires_at: datetime = Field(sa_type=DateTime)
@@ -72,6 +73,7 @@ class Terms:
     days: float | None = None  # by default, as the policy says
     not_after: datetime = datetime.max
     identity: str | None = None
+    made_with: str | None = None
     is_sign_in: bool = False
 
 
@@ -122,6 +124,7 @@ def add_token(
         label=terms.label,
         identity=terms.identity,
         is_sign_in=terms.is_sign_in,
+        made_with=terms.made_with,
         policy_version=head.policy_version,
         created_at=now,
         expires_at=min(now + lifetime, terms.not_after),
@@ -155,11 +158,9 @@ def _checked_lifetime(terms: Terms, rules: SignIn) -> timedelta:
     return timedelta(days=terms.days)
 
 
-def record_issue(
-    session: Session, head: Head, token: Token, by: str, made_with: str | None = None
-) -> None:
+def record_issue(session: Session, head: Head, token: Token, by: str) -> None:
     summary = f"{by} issued token {token.id} for {token.user}."
-    detail = _about(token) | {"made_with": made_with}
+    detail = _about(token) | {"made_with": token.made_with}
     record_event(
         session, head, Happening(Kind.TOKEN_ISSUED, by, summary, token.created_at, detail=detail)
     )
@@ -181,18 +182,28 @@ def find_tokens(
 
 
 def revoke_token(
-    ledger: Ledger, token_id: str, by: str, only_of: str | None = None
+    ledger: Ledger, token_id: str, by: str, only_of: str | None = None, *, alone: bool = False
 ) -> Token | None:
-    """None if there is no such token. Revoking one twice changes nothing."""
+    """With all that were made with it, unless `alone`: a thief could have made them. None if there
+    is no such token. Revoking one twice changes nothing."""
     if not token_id.isalnum():
         return None
     with ledger.appending() as (session, head):
         token = session.exec(select(Token).where(Token.id == token_id)).first()
         if token is None or only_of not in (None, token.user):
             return None
-        if token.revoked_at is None:
-            _revoke(session, head, ledger.now(), token, by)
+        for each in [token] if alone else _with_descendants(session, token):
+            if each.revoked_at is None:
+                _revoke(session, head, ledger.now(), each, by)
         return token
+
+
+def _with_descendants(session: Session, token: Token) -> Sequence[Token]:
+    family = select(Token.id).where(Token.id == token.id).cte(recursive=True)
+    children = select(Token.id).where(Token.user == token.user, Token.made_with == family.c.id)
+    ids = select(family.union_all(children).c.id)
+    members = select(Token).where(col(Token.id).in_(ids)).order_by(col(Token.created_at))
+    return session.exec(members).all()
 
 
 def revoke_all(ledger: Ledger, user: str, by: str) -> Sequence[Token]:

@@ -56,4 +56,4 @@ def close_session(gateway: Gateway, secret: str) -> None:
     if token:
         remove_session(gateway.ledger, token_hash(secret))
         if token.is_sign_in:
-            revoke_token(gateway.ledger, token.id, token.user)
+            revoke_token(gateway.ledger, token.id, token.user, alone=True)

@@ -54,11 +54,11 @@ def issue_own_token(
         if session.exec(active).one() >= MOST_ACTIVE:
             raise Conflict(f"A user may have {MOST_ACTIVE} tokens at a time.", "Revoke some.")
         refuse_flood(session, Kind.TOKEN_ISSUED, caller.name, now)
-        terms = (
-            Terms(label, days, proof.lasts_until, proof.identity) if proof else Terms(label, days)
-        )
+        terms = Terms(label, days)
+        if proof:
+            terms = Terms(label, days, proof.lasts_until, proof.identity, proof.token_id)
         secret, token = tokens.add_token(session, head, now, caller.name, terms)
-        tokens.record_issue(session, head, token, caller.name, proof.token_id if proof else None)
+        tokens.record_issue(session, head, token, caller.name)
     try:
         gateway.again(caller)
     except Unauthenticated:  # they were revoked or removed meanwhile, which this must not outrun

@@ -148,6 +148,7 @@ def _add_sign_in() -> None:
         *_required(hash=sa.String, id=sa.String, user=sa.String, label=sa.String),
         sa.Column("identity", sa.String),
         *_required(is_sign_in=sa.Boolean),
+        *_optional(made_with=sa.String),
         *_required(policy_version=sa.Integer, created_at=sa.DateTime, expires_at=sa.DateTime),
         sa.Column("revoked_at", sa.DateTime),
         *_required(stored_key=sa.LargeBinary, server_key=sa.LargeBinary),
