@@ -9,11 +9,11 @@ from epsiledger.errors import BudgetSpent
 from epsiledger.ledger.chain import FIRST_HASH, entry_hash
 from epsiledger.ledger.charges import Order, charge
 from epsiledger.ledger.events import Happening, Kind, record_event
-from epsiledger.ledger.policies import apply_policy
 from epsiledger.ledger.tables import Entry
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.policy.models import Policy
+from tests.support.policies import apply_policy
 
 
 def note(books, kind=Kind.REFRESH, user="ana", **where):

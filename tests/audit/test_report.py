@@ -21,11 +21,11 @@ from epsiledger.gateway.reports.plain import csv_cell
 from epsiledger.ledger import cuts
 from epsiledger.ledger.audit import list_entries
 from epsiledger.ledger.events import Kind
-from epsiledger.ledger.policies import apply_policy
 from epsiledger.ledger.selections import Selection
 from epsiledger.policy.models import Policy
 from tests.audit.histories import apply_monthly, buy, live_a_while, note
 from tests.support.big_ledger import fill_ledger
+from tests.support.policies import apply_policy
 
 on_sqlite = pytest.mark.parametrize("where", ["sqlite"], indirect=True)
 HOSTILE = "=1+1 <script>alert(1)</script> <font size=99>&amp; Дмитрий 山田 של \u202e\x07 \"';=2"

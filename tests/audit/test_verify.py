@@ -10,12 +10,12 @@ from epsiledger.ledger import charges
 from epsiledger.ledger.audit import verify
 from epsiledger.ledger.cuts import current_cut, cut_at
 from epsiledger.ledger.exports import export_lines, verify_export
-from epsiledger.ledger.policies import apply_policy
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.policy.models import Policy
 from tests.audit.histories import apply_monthly, buy, forge, live_a_while, note, tamper
 from tests.support.big_ledger import fill_ledger
+from tests.support.policies import apply_policy
 
 on_sqlite = pytest.mark.parametrize("where", ["sqlite"], indirect=True)
 

@@ -14,7 +14,7 @@ import yaml
 from sqlalchemy import text
 
 from epsiledger.ledger.database import system_clock
-from epsiledger.ledger.policies import apply_policy, current_policy
+from epsiledger.ledger.policies import current_policy
 from epsiledger.ledger.tokens import issue_token
 from epsiledger.policy.models import Policy
 from tests.faults.clients import CAPPED, USERS, Clients
@@ -22,6 +22,7 @@ from tests.faults.evidence import Outage, check_entries, check_replies
 from tests.faults.machinery import GatewayProcess, Link, filled, start_command, wait_for
 from tests.faults.model import exact
 from tests.faults.nodes import open_ledger
+from tests.support.policies import apply_policy
 
 _ENTRIES = text('SELECT id, "user", epsilon, policy_version FROM entry ORDER BY sequence')
 _CAPPED_PRICES = text(f"SELECT epsilon FROM entry WHERE \"user\" = '{CAPPED}'")

@@ -19,7 +19,7 @@ from epsiledger.gateway.messages import QueryRequest
 from epsiledger.ledger import batches
 from epsiledger.ledger.answers import RequestKey
 from epsiledger.ledger.charges import Order, Outdated
-from epsiledger.ledger.policies import apply_policy, current_policy, refresh_dataset
+from epsiledger.ledger.policies import current_policy, refresh_dataset
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.policy.models import Policy
@@ -28,6 +28,7 @@ from tests.faults.nodes import Node, open_ledger
 from tests.faults.referee import Referee
 from tests.faults.scheduler import Scheduler
 from tests.support.gateways import Clock
+from tests.support.policies import apply_policy
 
 TEAM_OF = {"ana": 0, "ben": 0, "cai": 1, "dee": 1}
 PRICES = (0.01, 0.02, 0.05, 0.1, 0.3)

@@ -8,9 +8,10 @@ import pytest
 
 from epsiledger.errors import Conflict, SourceUnavailable
 from epsiledger.gateway import release_path
-from epsiledger.ledger.policies import apply_policy, refresh_dataset
+from epsiledger.ledger.policies import refresh_dataset
 from epsiledger.policy.models import Policy
 from tests.support.gateways import policy_for
+from tests.support.policies import apply_policy
 
 ALL, SOME = "SELECT COUNT(*) FROM visits", "SELECT COUNT(*) FROM visits WHERE cost > 100"
 BOTH = f"SELECT ({ALL}), ({SOME})"

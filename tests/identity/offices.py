@@ -11,11 +11,11 @@ from epsiledger.gateway.datasets import OpenDataset
 from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.http import create_app
 from epsiledger.ledger.audit import list_entries
-from epsiledger.ledger.policies import apply_policy
 from epsiledger.ledger.tables import Event
 from epsiledger.ledger.tokens import issue_token
 from epsiledger.policy.models import Policy
 from tests.support.gateways import clinic_policy
+from tests.support.policies import apply_policy
 
 COUNT = "SELECT count(*) FROM visits"
 

@@ -6,11 +6,11 @@ import pytest
 
 from epsiledger.ledger.charges import Order, charge
 from epsiledger.ledger.database import Ledger
-from epsiledger.ledger.policies import apply_policy
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.policy.models import Policy
 from tests.support.gateways import Clock
+from tests.support.policies import apply_policy
 
 
 class Books:

@@ -10,12 +10,13 @@ from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.http import create_app
 from epsiledger.ledger.charges import Order, charge
 from epsiledger.ledger.database import Ledger
-from epsiledger.ledger.policies import apply_policy, current_policy
+from epsiledger.ledger.policies import current_policy
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.policy.models import Policy
 from tests.support.gateways import Clock, policy_for
 from tests.support.monitoring import SCRAPE_TOKEN, SECRET, Receiver, Scrape
+from tests.support.policies import apply_policy
 
 
 @pytest.fixture(autouse=True)

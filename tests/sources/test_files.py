@@ -9,7 +9,9 @@ from xopen import xopen
 
 from epsiledger.cli.drafting import draft_policy
 from epsiledger.errors import SetupError, SourceUnavailable
+from epsiledger.policy.models import Policy
 from tests.support.gateways import policy_for
+from tests.support.policies import apply_policy
 
 CLEAN = "id,paid,day,kind\n1,1200.5,2024-01-31,a\n2,3.25,2024-02-01,b\n2,,2024-02-01,a\n"
 COLUMNS = {
@@ -206,6 +208,16 @@ def test_one_row_cannot_fail_a_reload_and_only_the_log_hears_of_it(
     after = site.ask(sql)
     assert after.rows == [[count]] and "t.csv" not in " ".join(after.notes)
     assert "t.csv, line 2" in caplog.text and "secret" not in caplog.text
+
+
+def test_one_row_cannot_fail_the_opening_that_follows_a_change_of_policy(site_of, tmp_path):
+    site = site_of(CLEAN)
+    (tmp_path / "t.csv").write_text(CLEAN + "3,secret,2024-02-01,a\n")
+    tighter = policy_for(
+        tmp_path / "t.csv", {"t": {"person": "id", "columns": COLUMNS, "max_rows": 9}}
+    )
+    apply_policy(site.ledger, Policy.model_validate(tighter), {"data": {str(tmp_path / "t.csv")}})
+    assert site.rows("SELECT count(*), count(paid) FROM t") == [[4, 2]]
 
 
 def test_a_row_that_looks_like_a_header_is_only_a_row(site_of):

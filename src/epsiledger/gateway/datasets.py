@@ -75,14 +75,14 @@ class Edition:
 
 
 class OpenDataset:
-    def __init__(self, name: str, policy: Policy, now: datetime) -> None:
+    def __init__(self, name: str, policy: Policy, now: datetime, is_reload: bool = False) -> None:
         self.dataset = dataset = policy.datasets[name]
         self._name, self._period = name, policy.population_of(name).period
         self._lock = threading.Lock()
         self._editions: dict[Epoch, Edition] = {}
         self._is_newly_matched = True
         try:
-            self._source = open_source(dataset.source, dataset.source_schema, dataset)
+            self._source = open_source(dataset.source, dataset.source_schema, dataset, is_reload)
             self._catalog, self.places = match_dataset(dataset, self._source)
             self._check_dashboards(now)
         except SetupError as error:

@@ -70,7 +70,8 @@ class Gateway:
             opened = self._open.get(name)
             if opened is None or not opened.is_as_in(policy):  # another gateway has changed it
                 try:
-                    opened = self._open[name] = OpenDataset(name, policy, self.ledger.now())
+                    opened = OpenDataset(name, policy, self.ledger.now(), is_reload=bool(opened))
+                    self._open[name] = opened
                 except SetupError:
                     log.error("Dataset `%s` of the new policy cannot be opened here.", name)
                     raise unavailable() from None

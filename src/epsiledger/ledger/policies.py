@@ -65,13 +65,6 @@ def current_policy(ledger: Ledger) -> StoredPolicy | None:
         return stored_version(session, session.get_one(Head, 1).policy_version)
 
 
-def apply_policy(ledger: Ledger, policy: Policy, places: Places) -> StoredPolicy:
-    """Store the policy as a new version, unless it is the current one. Nobody is asked."""
-    with ledger.appending() as (session, head):
-        by = Authorship(OWNER, SERVED)
-        return append_version(session, head, policy, places, by, ledger.now())
-
-
 def append_version(
     session: Session, head: Head, policy: Policy, places: Places, by: Authorship, now: datetime
 ) -> StoredPolicy:

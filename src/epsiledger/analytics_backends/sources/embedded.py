@@ -42,9 +42,12 @@ _TYPES = {
 
 
 class EmbeddedSource(Source):
-    """`dataset` says which tables to load and how to type them; without it, all are inferred."""
+    """`dataset` says which tables to load and how to type them; without it, all are inferred. If it
+    `is_reload`, as when a dataset that is being served is opened again, no private row fails it."""
 
-    def __init__(self, path: Path, schema: str | None, dataset: Dataset | None) -> None:
+    def __init__(
+        self, path: Path, schema: str | None, dataset: Dataset | None, is_reload: bool = False
+    ) -> None:
         if not path.exists():
             raise SetupError(f"The source {path} does not exist.")
         self._path, self._schema, self._dataset = path.resolve(), schema or "main", dataset
@@ -57,7 +60,7 @@ class EmbeddedSource(Source):
         self._reloading = threading.Lock()
         self._columns: dict[str, dict[str, FileColumn]] = {}
         self._stamp = self._stamp_now()
-        self._database = self._load(is_reload=False)
+        self._database = self._load(is_reload)
 
     def _stamp_now(self) -> list[tuple[int, int, int]]:
         stats = [path.stat() for path in (self._path, *(f.path for f in self._files.values()))]

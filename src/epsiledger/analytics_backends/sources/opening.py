@@ -20,13 +20,15 @@ _EXTRAS = {
 }
 
 
-def open_source(source: str, schema: str | None = None, dataset: Dataset | None = None) -> Source:
+def open_source(
+    source: str, schema: str | None = None, dataset: Dataset | None = None, is_reload: bool = False
+) -> Source:
     location = Template(source).safe_substitute(os.environ) if "${" in source else source
     if "${" in location:
         raise SetupError(f"The source `{source}` names an environment variable that is not set.")
     scheme, is_url, _ = location.partition("://")
     if not is_url:
-        return EmbeddedSource(Path(location), schema, dataset)
+        return EmbeddedSource(Path(location), schema, dataset, is_reload)
     if scheme in _EXTRAS:
         return _open_extra(_EXTRAS[scheme], location, schema)
     if scheme not in ("postgresql", "postgres"):
