@@ -16,7 +16,7 @@ class ImpatientHttp(HttpToolsProtocol):
         super().connection_made(transport)
         self._start_timing()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._start_timing()
         super().data_received(data)
 
