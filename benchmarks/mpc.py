@@ -90,7 +90,7 @@ def main():
         "compare": our_seconds(less, COMPARISONS, equals(operator.lt)),
     }
     fixed_point = our_seconds(
-        lambda mpc, x, y: mpc.multiply_fixed_point(x, y, 8),
+        lambda mpc, x, y: mpc.truncate(mpc.multiply(x, y), 8),
         PRODUCTS,
         lambda found, x, y: (np.abs(found - x * y / 256) < 1).all(),
     )

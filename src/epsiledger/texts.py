@@ -1,6 +1,7 @@
 """Keep users' text as text, in a terminal or a spreadsheet."""
 
 import re
+from collections.abc import Sequence
 
 # Where the separator is `;`, a spreadsheet ignores these quotes, so that `;`, a tab or a new line
 # starts a cell too. The last four signs are the wide forms of the first four.
@@ -14,3 +15,8 @@ def printable(text: str) -> str:
 def without_formulas(text: str) -> str:
     """What a spreadsheet would run gets an apostrophe."""
     return _FORMULA.sub("'", text)
+
+
+def listed(names: Sequence[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from epsiledger.workflows.homomorphic.paillier import cores, messages
 from epsiledger.workflows.homomorphic.paillier.keys import SUBGROUP_BITS, PublicKey, SecretKey
-from epsiledger.workflows.homomorphic.paillier.packing import FixedPoint, Packing
+from epsiledger.workflows.homomorphic.paillier.packing import Packing
 from epsiledger.workflows.homomorphic.paillier.powers import FixedBase
 from epsiledger.workflows.homomorphic.paillier.sums import Addends
 from epsiledger.workflows.parties.peers import Garbage
@@ -52,10 +52,10 @@ def test_the_textbooks_identities_hold(key, a, b, factor):
     [left], [right] = public.encrypt([a]), key.encrypt([b])
     for ciphertext, expected in [
         (public.add(left, right), a + b),
-        (public.subtract(left, right), a - b),
+        (public.add(left, public.multiply(right, -1)), a - b),
         (public.add_plain(left, b), a + b),
         (public.multiply(right, factor), b * factor),
-        (public.rerandomise([public.total([left, right, left])])[0], 2 * a + b),
+        (public.rerandomise([public.add(public.add(left, right), left)])[0], 2 * a + b),
     ]:
         assert key.decrypt([ciphertext]) == [expected]
         assert textbook_decrypt(key, ciphertext) == expected % public.n
@@ -138,11 +138,6 @@ def test_ciphertexts_are_packed_by_shifting(key):
     packing, values = Packing(2048, 2**300), [2**300, -(2**300), 0, -1, 5, 6, 7, -8]
     packed = packing.pack_ciphertexts(key.public, key.encrypt(values))
     assert len(packed) == 2 and packing.unpack(key.decrypt(packed), 8) == values
-
-
-def test_fixed_point_rounds_towards_zero():
-    assert FixedPoint(2).encode([1.3, -1.3, 2.0**80]) == [5, -5, 2**82]
-    assert FixedPoint(2).decode([5, -6]).tolist() == [1.25, -1.5]
 
 
 @pytest.mark.parametrize(("count", "bin_count"), [(0, 3), (1, 1), (20, 7), (300, 3)])

@@ -5,7 +5,7 @@ from scipy import stats
 from epsiledger.workflows.mpc.comparison import less
 from epsiledger.workflows.mpc.computation import Computation
 from epsiledger.workflows.mpc.ranking import exceeds, share_floats
-from epsiledger.workflows.mpc.rings import LARGEST, from_fixed_point, to_fixed_point
+from epsiledger.workflows.mpc.rings import LARGEST
 from epsiledger.workflows.mpc.sums import SecureSum
 from epsiledger.workflows.parties.encoding import decode
 from epsiledger.workflows.parties.peers import Garbage
@@ -63,16 +63,9 @@ def test_truncation_has_no_bias():
 
 
 def test_fixed_point_products_are_within_a_step():
-    x, y = (to_fixed_point(np.random.default_rng(s).uniform(-1e3, 1e3, 500), 16) for s in (7, 8))
-    found = computed("pqr", lambda mpc, x, y: mpc.multiply_fixed_point(x, y, 16), x, y)
-    wanted = from_fixed_point(x, 16) * from_fixed_point(y, 16)
-    assert np.abs(from_fixed_point(found, 16) - wanted).max() < 2**-16
-
-
-@pytest.mark.parametrize("value", [2.0**47, -(2.0**47), np.nan, np.inf])
-def test_a_number_that_does_not_fit_is_not_encoded(value):
-    with pytest.raises(OverflowError):
-        to_fixed_point([value], 16)
+    x, y = (np.random.default_rng(seed).integers(-(2**26), 2**26, 500) for seed in (7, 8))
+    found = computed("pqr", lambda mpc, x, y: mpc.truncate(mpc.multiply(x, y), 16), x, y)
+    assert np.abs(found - x * y / 2**16).max() < 1
 
 
 @holders
@@ -114,7 +107,7 @@ def test_what_is_sent_of_zeros_is_uniform_and_the_dealer_is_sent_nothing():
     def protocol(peers):
         mpc = Computation(peers, "dealer")
         x, y = (mpc.secret(owner, (4000,), np.zeros(4000, int)) for owner in "pq")
-        mpc.reveal(less(mpc, mpc.multiply_fixed_point(x, y, 8), x))
+        mpc.reveal(less(mpc, mpc.truncate(mpc.multiply(x, y), 8), x))
         mpc.reveal(mpc.public(np.zeros(4000, np.uint64)))
         return peers.sent
 

@@ -7,10 +7,12 @@ at the key holder. A `ceiling` is a public bound on the magnitude of the values 
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from epsiledger.workflows.inputs.batches import batches
+from epsiledger.workflows.parties.party import Progress
 from epsiledger.workflows.parties.peers import Garbage, Peers
 
 Item = TypeVar("Item")
@@ -25,7 +27,7 @@ class Roles:
     peers: Peers
     key_holder: str
     computer: str
-    progress: Callable[[str, int, int], None]
+    progress: Progress
 
     def __post_init__(self) -> None:
         if self.key_holder == self.computer:
@@ -81,10 +83,10 @@ class Scheme(ABC):
     @abstractmethod
     def open_tally(self, count: int, width: int) -> list[int]: ...
 
-    def _sent_in_blocks(self, items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
-        for done, block in enumerate(blocks(items, size)):
+    def _sent_in_batches(self, items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
+        for done, batch in enumerate(batches(items, size)):
             self.roles.progress("Encrypting", done * size, len(items))
-            yield block
+            yield batch
             self._peers.drain(self.roles.computer)
         self.roles.progress("Encrypting", len(items), len(items))
 
@@ -92,10 +94,6 @@ class Scheme(ABC):
         if any(abs(value) > ceiling for value in values):
             raise Garbage(self.roles.computer, "encryptions of values within the agreed bounds")
         return values
-
-
-def blocks(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def masks(count: int, largest: int) -> list[int]:

@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Floats
+from epsiledger.texts import listed
 from epsiledger.workflows.homomorphic.paillier.keys import KeyBits
 from epsiledger.workflows.outcomes import Accuracy, Outcome, Table
 from epsiledger.workflows.parties.party import Party
@@ -18,7 +19,7 @@ from epsiledger.workflows.vertical.binning import Binning
 from epsiledger.workflows.vertical.cohorts import gather
 from epsiledger.workflows.vertical.designs import Design, design_of
 from epsiledger.workflows.vertical.evidence import Counting, Evidence
-from epsiledger.workflows.vertical.quoting import listed, vertical_terms
+from epsiledger.workflows.vertical.quoting import vertical_terms
 from epsiledger.workflows.vertical.reports import bars, rounded
 from epsiledger.workflows.vertical.specs import VerticalSpec
 

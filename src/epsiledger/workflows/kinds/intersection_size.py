@@ -1,5 +1,6 @@
 """How many people two parties share. Neither learns who they are."""
 
+from epsiledger.workflows.inputs.answers import without_noise
 from epsiledger.workflows.outcomes import Accuracy, Outcome
 from epsiledger.workflows.psi.specs import MATCHED_BY
 from epsiledger.workflows.psi.totals import Shares
@@ -14,7 +15,9 @@ class Job(TotalsSpec):
         self, weights: Weights | None, shares: Shares | None, size: int, steps: int
     ) -> Outcome:
         if not shares:
-            return Outcome(result=size, accuracy=Accuracy(summary="Exact."), notes=(MATCHED_BY,))
+            return Outcome(
+                result=size, accuracy=without_noise(is_rounded=False), notes=(MATCHED_BY,)
+            )
         low, high = size_interval(shares, size)
         accuracy = Accuracy(
             summary=f"Both parties added noise. With 95% confidence, {low:,} to {high:,} people.",

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from epsiledger.mechanisms.costs import Price
+from epsiledger.texts import listed
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.psi.alignment import usual_size
@@ -12,7 +13,7 @@ from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.terms import Terms
 from epsiledger.workflows.vertical.cohorts import Cohort, cells_at, gather
 from epsiledger.workflows.vertical.designs import Design, design_of
-from epsiledger.workflows.vertical.logistic.inputs import inputs_of
+from epsiledger.workflows.vertical.encodings import inputs_of
 from epsiledger.workflows.vertical.logistic.measuring import rulers_for
 from epsiledger.workflows.vertical.logistic.moments import Plan, open_moments
 from epsiledger.workflows.vertical.logistic.products import Multiplier
@@ -27,7 +28,7 @@ from epsiledger.workflows.vertical.logistic.settings import TWO_NOISES, LinearMo
 from epsiledger.workflows.vertical.logistic.solving import Solver
 from epsiledger.workflows.vertical.metrics import Counts, count_scores
 from epsiledger.workflows.vertical.models import save_part
-from epsiledger.workflows.vertical.quoting import listed, vertical_terms
+from epsiledger.workflows.vertical.quoting import vertical_terms
 from epsiledger.workflows.vertical.reports import model_outcome
 
 _TARGET_SHARE = 0.35

@@ -8,22 +8,21 @@ from pydantic import Field, TypeAdapter, model_validator
 
 from epsiledger.errors import QueryRefused
 from epsiledger.policy.columns import ColumnType
+from epsiledger.texts import listed
 from epsiledger.workflows.inputs.statements import PartySql, sql_of_each
 from epsiledger.workflows.kinds import read_spec
 from epsiledger.workflows.learning.features import public_column
 from epsiledger.workflows.outcomes import Accuracy, Outcome
 from epsiledger.workflows.parties.held import Rows
 from epsiledger.workflows.parties.party import Party
-from epsiledger.workflows.psi.alignment import AlignmentTerms, align, alignment_terms, one_row_each
+from epsiledger.workflows.psi.alignment import AlignmentTerms, align, alignment_terms, own_people
 from epsiledger.workflows.psi.blocks import Positions
-from epsiledger.workflows.psi.ids import Ids
 from epsiledger.workflows.psi.listings import SCORES_ARE, write_scores
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.specs import Spec
 from epsiledger.workflows.terms import Terms
 from epsiledger.workflows.vertical.cohorts import cells_at
 from epsiledger.workflows.vertical.models import JointModel, part_file
-from epsiledger.workflows.vertical.quoting import listed
 from epsiledger.workflows.vertical.specs import JobId
 
 _FEATURES = TypeAdapter(dict[str, dict[str, ColumnType]])
@@ -134,5 +133,5 @@ class Job(Spec):
 def _lined_up(party: Party, scoring: _Scoring, rows: Rows) -> Positions:
     ignore_case = scoring.model.ignore_case
     if len(scoring.sql) == 1:
-        return one_row_each(rows, Ids.of(rows.people, ignore_case))
+        return own_people(rows, ignore_case).rows
     return align(party, list(scoring.sql), rows, ignore_case=ignore_case).rows

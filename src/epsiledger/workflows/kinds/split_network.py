@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from epsiledger.mechanisms.noise import Floats
+from epsiledger.texts import listed
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.psi.alignment import usual_size
@@ -11,7 +12,7 @@ from epsiledger.workflows.terms import Terms
 from epsiledger.workflows.vertical.cohorts import Cells
 from epsiledger.workflows.vertical.designs import design_of
 from epsiledger.workflows.vertical.models import load_part
-from epsiledger.workflows.vertical.quoting import listed, vertical_terms
+from epsiledger.workflows.vertical.quoting import vertical_terms
 from epsiledger.workflows.vertical.split.plans import Plan, SplitModel, plan_network
 
 

@@ -6,17 +6,18 @@ from pydantic import Field
 
 from epsiledger.errors import QueryRefused
 from epsiledger.mechanisms.costs import Price
+from epsiledger.texts import listed
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.psi.alignment import usual_size
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.terms import Terms
 from epsiledger.workflows.vertical.designs import Design, design_of
-from epsiledger.workflows.vertical.logistic.inputs import Inputs, inputs_of
+from epsiledger.workflows.vertical.encodings import Inputs, inputs_of
 from epsiledger.workflows.vertical.logistic.moments import Plan
 from epsiledger.workflows.vertical.logistic.products import Multiplier
 from epsiledger.workflows.vertical.logistic.settings import TWO_NOISES, LinearModel, Penalty
-from epsiledger.workflows.vertical.quoting import listed, vertical_terms
+from epsiledger.workflows.vertical.quoting import vertical_terms
 from epsiledger.workflows.vertical.transfer.lessons import Lesson
 
 _TEACHER_SHARE = 0.15  # of the price's strength: it has many more people than the lesson

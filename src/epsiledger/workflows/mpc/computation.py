@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from epsiledger.workflows.mpc.dealing import Dealer, Dealt
-from epsiledger.workflows.mpc.masks import paired_streams
+from epsiledger.workflows.mpc.masks import ZeroShares
 from epsiledger.workflows.mpc.rings import LARGEST, NUMBERS, Ring, Shape, Words, as_words
 from epsiledger.workflows.parties.peers import Peers
 
@@ -26,11 +26,11 @@ class Computation:
         self.deals = (
             Dealer(peers, self.holders) if self.is_dealer else Dealt(peers, self.holders, dealer)
         )
-        self._pairs = ([], []) if self.is_dealer else paired_streams(peers, self.holders)
+        self._zeros = ZeroShares(peers, self.holders)
 
     def secret(self, owner: str, shape: Shape, integers: ArrayLike | None) -> Words:
         """Shares of the owner's integers. What the other parties pass is ignored."""
-        shares = self._zeros(shape)
+        shares = self._zeros.draw(shape)
         if owner == self._peers.me:
             assert integers is not None
             shares += as_words(integers)
@@ -42,7 +42,7 @@ class Computation:
 
     def reveal(self, shares: Words) -> NDArray[np.int64]:
         """To every holder. The shares are masked anew, so that they show nothing but their sum."""
-        return self.opened(shares + self._zeros(shares.shape)).view(np.int64)
+        return self.opened(shares + self._zeros.draw(shares.shape)).view(np.int64)
 
     def opened(self, shares: Words, ring: Ring = NUMBERS) -> Words:
         """For values that a dealt random number hides."""
@@ -60,9 +60,6 @@ class Computation:
     def inner_products(self, x: Words, y: Words) -> Words:
         """Of each row of `x` with each row of `y`. The dealer sends just one word for each."""
         return self._bilinear(x, y, NUMBERS, np.inner, (len(x), len(y)))
-
-    def multiply_fixed_point(self, x: Words, y: Words, fraction_bits: int) -> Words:
-        return self.truncate(self.multiply(x, y), fraction_bits)
 
     def truncate(self, x: Words, bits: ArrayLike) -> Words:
         """x / 2^bits, rounded up or down at random without bias, for any x within LARGEST.
@@ -92,12 +89,4 @@ class Computation:
         d, e = both[: x.size].reshape(x.shape), both[x.size :].reshape(y.shape)
         crossed = ring.add(times(d, ring.add(b, self.public(e))), times(a, e))
         shares: Words = ring.add(product, crossed)
-        return shares
-
-    def _zeros(self, shape: Shape) -> Words:
-        shares, (added, subtracted) = np.zeros(shape, np.uint64), self._pairs
-        for stream in added:
-            shares += stream.words(shape, np.uint64)
-        for stream in subtracted:
-            shares -= stream.words(shape, np.uint64)
         return shares

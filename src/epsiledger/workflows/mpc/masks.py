@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Annotated
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from epsiledger.mechanisms.streams import KEY_BYTES, Stream, new_key
@@ -28,3 +30,19 @@ def paired_streams(peers: Peers, holders: Sequence[str]) -> tuple[list[Stream], 
     place = holders.index(peers.me)
     added = [stream_for(peers, later) for later in holders[place + 1 :]]
     return added, [stream_from(peers, earlier) for earlier in holders[:place]]
+
+
+class ZeroShares:
+    """Random words at each holder, whose sum is zero modulo 2^64. All must draw alike."""
+
+    def __init__(self, peers: Peers, holders: Sequence[str]) -> None:
+        is_holder = peers.me in holders
+        self._added, self._subtracted = paired_streams(peers, holders) if is_holder else ([], [])
+
+    def draw(self, shape: tuple[int, ...]) -> NDArray[np.uint64]:
+        shares = np.zeros(shape, np.uint64)
+        for stream in self._added:
+            shares += stream.words(shape, np.uint64)
+        for stream in self._subtracted:
+            shares -= stream.words(shape, np.uint64)
+        return shares

@@ -7,6 +7,7 @@ import numpy as np
 
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.joint_noise import RingNoise
+from epsiledger.workflows.inputs.batches import spans
 from epsiledger.workflows.inputs.vectors import EXACTLY_SHOWN, Lineup
 from epsiledger.workflows.mpc.computation import Computation
 from epsiledger.workflows.mpc.dealing import ASSUMPTION, DEALER_LEARNS
@@ -31,9 +32,9 @@ def room_for_a_person(lineup: Lineup) -> int:
 def batches(party: Party, lineup: Lineup) -> Iterator[slice]:
     """Places of ids, few enough at a time to keep memory flat."""
     size = len(lineup.ids)
-    for start in range(0, size, _IDS_AT_ONCE):
-        party.progress("Multiplying", start, size)
-        yield slice(start, min(start + _IDS_AT_ONCE, size))
+    for span in spans(size, _IDS_AT_ONCE):
+        party.progress("Multiplying", span.start, size)
+        yield span
 
 
 def release(mpc: Computation, totals: Words, noises: Sequence[RingNoise]) -> Totals:

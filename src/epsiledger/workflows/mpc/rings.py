@@ -27,14 +27,3 @@ BITS = Ring(np.uint8, np.bitwise_xor, np.bitwise_xor, np.bitwise_and)  # eight t
 def as_words(integers: ArrayLike) -> Words:
     """In two's complement."""
     return np.asarray(integers).astype(np.int64, casting="safe").view(np.uint64)
-
-
-def to_fixed_point(values: ArrayLike, fraction_bits: int) -> NDArray[np.int64]:
-    scaled = np.rint(np.ldexp(np.asarray(values, np.float64), fraction_bits))
-    if not (np.abs(scaled) < LARGEST).all():
-        raise OverflowError("a value does not fit in the ring with so many bits of fraction")
-    return scaled.astype(np.int64)
-
-
-def from_fixed_point(integers: NDArray[np.int64], fraction_bits: int) -> NDArray[np.float64]:
-    return np.ldexp(integers.astype(np.float64), -fraction_bits)

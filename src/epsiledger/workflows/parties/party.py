@@ -11,6 +11,8 @@ from epsiledger.workflows.parties.peers import Peers
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.terms import Terms
 
+Progress = Callable[[str, int, int], None]
+
 
 @dataclass(frozen=True)
 class Party:
@@ -25,7 +27,7 @@ class Party:
     modules: Mapping[str, str]  # likewise, each as `package.module:attribute`
     jobs_folder: Path
     # Its step, how many are done, and of how many. Everyone sees them, so none may tell of rows.
-    progress: Callable[[str, int, int], None]
+    progress: Progress
     # A file's name and content. It is released with the outcome, and only if the job ends well.
     publish: Callable[[str, bytes], None]
     enclaves: Mapping[str, Enclave] = field(default_factory=dict)  # that its owner trusts

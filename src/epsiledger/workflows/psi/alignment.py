@@ -12,6 +12,7 @@ import msgpack
 import numpy as np
 
 from epsiledger.errors import QueryRefused
+from epsiledger.texts import listed
 from epsiledger.workflows.parties.held import Rows
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.psi.blocks import Positions
@@ -48,12 +49,17 @@ def align(
     ignore_case: bool = False,
 ) -> Alignment:
     """One person more or less, at any of the holders, adds or removes at most one aligned row."""
+    own = own_people(rows, ignore_case)
+    blocks = digests(own.ids, agreed_key(party.peers, holders))
+    shared = members(party.peers, holders, blocks, method, party.progress)
+    return Alignment(own.rows[shared], [own.ids[place] for place in shared.tolist()])
+
+
+def own_people(rows: Rows, ignore_case: bool) -> Alignment:
+    """Of one holder alone."""
     ids = Ids.of(rows.people, ignore_case)
     chosen = one_row_each(rows, ids)
-    texts = [ids.texts[place] for place in ids.of_rows[chosen].tolist()]
-    blocks = digests(texts, agreed_key(party.peers, holders))
-    shared = members(party.peers, holders, blocks, method, party.progress)
-    return Alignment(chosen[shared], [texts[place] for place in shared.tolist()])
+    return Alignment(chosen, [ids.texts[place] for place in ids.of_rows[chosen].tolist()])
 
 
 def one_row_each(rows: Rows, ids: Ids) -> Positions:
@@ -106,10 +112,10 @@ def alignment_terms(
     """`sql` has each holder's, in the order of `align`'s `holders`."""
     check_matchable(setting, sql)
     first, *others = holders = list(sql)
-    everyone = f"{', '.join(holders[:-1])} and {holders[-1]}"
+    everyone = listed(holders)
     exactly = f"Exactly whom {everyone} {'both' if len(others) == 1 else 'all'} have"
     learns = dict.fromkeys(others, f"{exactly}, and how many ids {first} has.")
-    learns[first] = f"{exactly}, and how many ids {' and '.join(others)} brought."
+    learns[first] = f"{exactly}, and how many ids {listed(others)} brought."
     disclosures = [
         f"{everyone} each learn exactly which of their own people are shared, and which are not.",
         f"How many ids each of {everyone} has, and how many they share, shows in the sizes of "

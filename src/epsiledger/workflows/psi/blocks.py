@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers.modes import ECB
 from numpy.typing import NDArray
 
 from epsiledger.mechanisms.streams import Stream, new_key
+from epsiledger.workflows.inputs.batches import spans
 
 Words = NDArray[np.uint64]
 Positions = NDArray[np.intp]
@@ -39,8 +40,7 @@ def each_row(rows: NDArray[np.uint64] | NDArray[np.uint8]) -> list[bytes]:
 def hashed(rows: NDArray[np.uint64] | NDArray[np.uint8], words: int) -> Words:
     """Up to eight words of each row's BLAKE2b."""
     found = np.empty((len(rows), words), np.uint64)
-    for start in range(0, len(rows), _HASH_BATCH):
-        batch = slice(start, start + _HASH_BATCH)
+    for batch in spans(len(rows), _HASH_BATCH):
         digests = b"".join([blake2b(row).digest() for row in each_row(rows[batch])])
         found[batch] = np.frombuffer(digests, np.uint64).reshape(-1, 8)[:, :words]
     return found

@@ -11,13 +11,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from epsiledger.workflows.inputs.batches import spans
 from epsiledger.workflows.mpc.computation import Computation
 from epsiledger.workflows.mpc.equality import one_is_zero
 from epsiledger.workflows.parties.peers import Peers
 from epsiledger.workflows.psi import cuckoo, kkrt, oprf
 from epsiledger.workflows.psi.blocks import Positions, Words, random_words
 from epsiledger.workflows.psi.cuckoo import CHOICES
-from epsiledger.workflows.psi.links import Link, Size, batches
+from epsiledger.workflows.psi.links import Link, Size
 
 _WORDS = 2 * CHOICES  # of a function's output: three places, and a mask for each
 _BATCH = 65_536
@@ -51,7 +52,7 @@ def weigh(
 def deal(peers: Peers, weigher: str, has_values: bool) -> None:
     bins = cuckoo.bin_count(peers.receive(weigher, Size))
     blanks = np.broadcast_to(np.uint64(0), (CHOICES, bins))
-    _add_up(peers, peers.me, blanks, blanks[0] if has_values else None, batches(bins, _BATCH))
+    _add_up(peers, peers.me, blanks, blanks[0] if has_values else None, spans(bins, _BATCH))
 
 
 def traffic(counter: int, weigher: int, has_values: bool) -> int:

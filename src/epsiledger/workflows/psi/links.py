@@ -1,6 +1,6 @@
 """One party's end of a protocol between two."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -9,7 +9,9 @@ from pydantic import Field
 
 from epsiledger.errors import JobFailed
 from epsiledger.mechanisms.streams import new_key
+from epsiledger.workflows.inputs.batches import spans
 from epsiledger.workflows.mpc.masks import Key
+from epsiledger.workflows.parties.party import Progress
 from epsiledger.workflows.parties.peers import Peers, Scalar
 
 MOST_IDS = 10_000_000
@@ -25,15 +27,11 @@ def check_size(party: str, size: int) -> None:
         )
 
 
-def batches(total: int, size: int) -> Iterator[slice]:
-    return (slice(start, min(start + size, total)) for start in range(0, total, size))
-
-
 @dataclass(frozen=True)
 class Link:
     peers: Peers
     other: str
-    progress: Callable[[str, int, int], None] = lambda step, done, total: None
+    progress: Progress = lambda step, done, total: None
 
     def send(self, message: Any) -> None:
         self.peers.send(self.other, message)
@@ -57,6 +55,6 @@ class Link:
         return theirs
 
     def batches(self, step: str, total: int, size: int) -> Iterator[slice]:
-        for batch in batches(total, size):
+        for batch in spans(total, size):
             yield batch
             self.progress(step, batch.stop, total)

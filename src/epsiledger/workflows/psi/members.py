@@ -1,19 +1,19 @@
 """Tell two or more parties which blocks all of them have."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from epsiledger.mechanisms.streams import new_key
 from epsiledger.workflows.mpc.masks import Key
+from epsiledger.workflows.parties.party import Progress
 from epsiledger.workflows.parties.peers import Garbage, Peers
 from epsiledger.workflows.psi import ecdh, kkrt
 from epsiledger.workflows.psi.blocks import Positions, Words, find, random_words
 from epsiledger.workflows.psi.links import Link
 
 Method = Literal["kkrt", "ecdh"]
-Progress = Callable[[str, int, int], None]
 
 _SEEK = {"kkrt": kkrt.seek, "ecdh": ecdh.seek}
 _SERVE = {"kkrt": kkrt.serve, "ecdh": ecdh.serve}

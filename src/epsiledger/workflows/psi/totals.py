@@ -19,12 +19,13 @@ import numpy as np
 
 from epsiledger.mechanisms.noise import Noise
 from epsiledger.mechanisms.padding import Padding, whole_draw
+from epsiledger.workflows.parties.party import Progress
 from epsiledger.workflows.parties.peers import Peers
 from epsiledger.workflows.psi import blinded_totals, circuit_totals
 from epsiledger.workflows.psi.blocks import Words, random_words, stretched
 from epsiledger.workflows.psi.ids import digests
 from epsiledger.workflows.psi.links import Link
-from epsiledger.workflows.psi.members import Progress, agreed_key
+from epsiledger.workflows.psi.members import agreed_key
 
 _FOR_EACH_SET, _FOR_SIZE_BESIDE_SUM, _FOR_CLIP = 0.05, 0.15, 0.1
 

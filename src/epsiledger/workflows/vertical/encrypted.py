@@ -8,23 +8,23 @@ from numpy.typing import NDArray
 from epsiledger.workflows.homomorphic.paillier import messages
 from epsiledger.workflows.homomorphic.paillier.keys import Ciphertext, PublicKey, SecretKey
 from epsiledger.workflows.homomorphic.paillier.sums import Addends
-from epsiledger.workflows.homomorphic.schemes import blocks
+from epsiledger.workflows.inputs.batches import batches
 from epsiledger.workflows.parties.peers import Peers
 
 Flags = NDArray[np.bool_]
 
-_BLOCK = 1 << 15  # ciphertexts in a message
+_BATCH = 1 << 15  # ciphertexts in a message
 
 
 def send_addends(peers: Peers, to: Sequence[str], key: SecretKey, plains: Sequence[int]) -> None:
-    for block in blocks(plains, _BLOCK):
-        peers.broadcast(messages.to_bytes(key.public, key.encrypt(block)), to)
+    for batch in batches(plains, _BATCH):
+        peers.broadcast(messages.to_bytes(key.public, key.encrypt(batch)), to)
 
 
 def receive_addends(peers: Peers, sender: str, key: PublicKey, count: int) -> Addends:
     found: list[Ciphertext] = []
-    for block in blocks(range(count), _BLOCK):
-        found += messages.receive_ciphertexts(peers, sender, key, len(block))
+    for batch in batches(range(count), _BATCH):
+        found += messages.receive_ciphertexts(peers, sender, key, len(batch))
     return Addends(key, found)
 
 

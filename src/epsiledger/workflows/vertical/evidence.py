@@ -8,9 +8,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from epsiledger.mechanisms.bulk_noise import noised, rounded_gaussian
+from epsiledger.mechanisms.bulk_noise import noised
 from epsiledger.mechanisms.noise import Floats
 from epsiledger.workflows.homomorphic.paillier import messages
 from epsiledger.workflows.homomorphic.paillier.keys import KeyBits, SecretKey
@@ -20,7 +19,7 @@ from epsiledger.workflows.vertical import encrypted, metrics
 from epsiledger.workflows.vertical.binning import MOST_BINS, Binned, Bins, binned
 from epsiledger.workflows.vertical.cohorts import Cohort
 from epsiledger.workflows.vertical.designs import Design
-from epsiledger.workflows.vertical.shares import STEPS
+from epsiledger.workflows.vertical.shares import STEPS, whole_noise
 
 _FLAGS = 4  # the label 0 and 1, and the earlier and later period
 _SLOT_LIMIT = 2**54  # in steps: 2^33 people, or thousands of the widest deviations
@@ -93,15 +92,10 @@ class Counting:
         widths = [each.width for each in bins.values()]
         rows = addends.sums_by_bin(matrix, max(widths, default=1))
         sums = [each for row, width in zip(rows, widths, strict=True) for each in row[:width]]
-        noise = self._flags.pack(self._noise(len(sums) * _FLAGS).tolist())
+        noise = self._flags.pack(whole_noise(len(sums) * _FLAGS, self._deviation * STEPS).tolist())
         packed = self._bins.pack_ciphertexts(key, list(map(key.add_plain, sums, noise)))
         peers.send(holder, [each.cuts for each in bins.values()])
         messages.send_ciphertexts(peers, holder, key, key.rerandomise(packed))
-
-    def _noise(self, size: int) -> NDArray[np.int64]:
-        if not self._deviation:
-            return np.zeros(size, np.int64)
-        return rounded_gaussian(np.zeros(size), self._deviation * STEPS)
 
     def _matrix(self, bins: dict[str, Bins]) -> Binned:
         return binned(bins, self._cohort.columns, len(self._cohort))[self._cohort.training]

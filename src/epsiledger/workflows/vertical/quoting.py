@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from epsiledger.mechanisms.costs import Price
+from epsiledger.texts import listed
 from epsiledger.workflows.psi.alignment import alignment_terms
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.terms import Terms
@@ -79,8 +80,3 @@ def _holds_out_alike(spec: VerticalSpec, earlier: Mapping[str, object]) -> bool:
         getattr(spec, name) == earlier.get(name, VerticalSpec.model_fields[name].default)
         for name in ("held_out", "split_key", "ignore_case")
     )
-
-
-def listed(names: Sequence[str]) -> str:
-    *most, last = names
-    return f"{', '.join(most)} and {last}" if most else last

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from epsiledger.errors import QueryRefused
-from epsiledger.mechanisms.bulk_noise import rounded_gaussian
+from epsiledger.mechanisms.bulk_noise import Integers, rounded_gaussian
 from epsiledger.mechanisms.noise import Floats
-from epsiledger.workflows.mpc.masks import paired_streams
+from epsiledger.workflows.mpc.masks import ZeroShares
 from epsiledger.workflows.parties.peers import Peers
 
 Words = NDArray[np.uint64]
@@ -32,6 +32,11 @@ def in_ring(values: Sequence[int]) -> Words:
     return np.array([value % RING for value in values], np.uint64)
 
 
+def whole_noise(shape: int | tuple[int, ...], deviation: float) -> Integers:
+    """For sums of whole numbers. An exact job's deviation is 0, and gives zeros."""
+    return rounded_gaussian(np.zeros(shape), deviation) if deviation else np.zeros(shape, np.int64)
+
+
 def usable(deviation: float) -> float:
     if deviation > _WIDEST_DEVIATION:
         raise QueryRefused(
@@ -49,22 +54,16 @@ def summed_deviation(deviation: float, holders: int) -> float:
 class Opening:
     def __init__(self, peers: Peers, holders: Sequence[str]) -> None:
         self._peers, self._holders = peers, holders
-        self._added, self._subtracted = paired_streams(peers, holders)
+        self._zeros = ZeroShares(peers, holders)
 
     def noised(self, share: Words, deviation: float) -> Words:
         """So that the noise which any one holder does not know has this deviation."""
-        if not deviation:
-            return share
         own = deviation * STEPS / math.sqrt(len(self._holders) - 1)
-        return share + rounded_gaussian(np.zeros(share.shape), own).view(np.uint64)
+        return share + whole_noise(share.shape, own).view(np.uint64)
 
     def gather(self, receiver: str, share: Words) -> Words:
         """At the receiver, the sum of all the shares. Elsewhere, nothing of use."""
-        total = share.copy()
-        for stream in self._added:
-            total += stream.words(share.shape, np.uint64)
-        for stream in self._subtracted:
-            total -= stream.words(share.shape, np.uint64)
+        total = share + self._zeros.draw(share.shape)
         if self._peers.me != receiver:
             self._peers.send(receiver, total)
             return total

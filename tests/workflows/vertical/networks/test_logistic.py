@@ -10,8 +10,8 @@ from scipy.special import expit, log_expit
 from epsiledger.errors import QueryRefused
 from epsiledger.mechanisms.noise import Mechanism, Noise
 from epsiledger.workflows.parties.peers import Garbage
+from epsiledger.workflows.vertical.encodings import Inputs
 from epsiledger.workflows.vertical.logistic import moments, products, scoring
-from epsiledger.workflows.vertical.logistic.inputs import Inputs
 from epsiledger.workflows.vertical.logistic.moments import Plan, open_moments
 from epsiledger.workflows.vertical.logistic.products import Multiplier, Product
 from epsiledger.workflows.vertical.logistic.scoring import LinearPart

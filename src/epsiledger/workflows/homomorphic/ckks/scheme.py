@@ -18,10 +18,10 @@ from epsiledger.workflows.homomorphic.schemes import (
     Roles,
     Scheme,
     Term,
-    blocks,
     masked_ceiling,
     masks,
 )
+from epsiledger.workflows.inputs.batches import batches
 from epsiledger.workflows.parties.peers import Garbage
 
 
@@ -33,14 +33,14 @@ class Ckks(Scheme):
 
     def send_vector(self, values: Sequence[int], ceiling: int) -> None:
         _check_range(values, ceiling)
-        for block in blocks(values, DEGREE):
-            self._send(block)
+        for batch in batches(values, DEGREE):
+            self._send(batch)
 
     def return_combination(
         self, terms: Sequence[Term], offsets: Sequence[int], ceiling: int
     ) -> None:
         _check_range(offsets, ceiling)
-        totals = [self._masked(block) for block in blocks(offsets, DEGREE)]
+        totals = [self._masked(batch) for batch in batches(offsets, DEGREE)]
         for sender, weight in terms:
             for total in totals:
                 self._add_product(total, sender, [weight])
@@ -50,30 +50,30 @@ class Ckks(Scheme):
     def open_combination(self, count: int, ceiling: int) -> list[int]:
         _check_range((), ceiling)
         values = []
-        for block in blocks(range(count), DEGREE):
+        for batch in batches(range(count), DEGREE):
             result = self._ciphertext(self.roles.computer, is_result=True)
-            values += self._keys.decrypt(result, len(block))
+            values += self._keys.decrypt(result, len(batch))
         return self._within(values, ceiling)
 
     def send_factors(self, values: Sequence[int]) -> None:
-        for block in self._sent_in_blocks(values, DEGREE):
-            self._send(block)
+        for batch in self._sent_in_batches(values, DEGREE):
+            self._send(batch)
 
     def return_dot(self, weights: Sequence[int], offset: int) -> None:
-        self._return_correlation(blocks(weights, DEGREE), [offset])
+        self._return_correlation(batches(weights, DEGREE), [offset])
 
     # A place is twice round the circle, with a 1 each time. A weight of 1 at its shift then moves
     # one whole turn to the first coefficients.
 
     def send_places(self, places: Sequence[int | None], width: int) -> None:
-        for block in self._sent_in_blocks(places, DEGREE // (2 * width)):
-            self._send([int(place == at % width) for place in block for at in range(2 * width)])
+        for batch in self._sent_in_batches(places, DEGREE // (2 * width)):
+            self._send([int(place == at % width) for place in batch for at in range(2 * width)])
 
     def return_tally(self, shifts: Sequence[int], width: int) -> list[int]:
         share = masks(width, len(shifts))
         weights = (
-            [int(shift == at) for shift in block for at in range(2 * width)]
-            for block in blocks(shifts, DEGREE // (2 * width))
+            [int(shift == at) for shift in batch for at in range(2 * width)]
+            for batch in batches(shifts, DEGREE // (2 * width))
         )
         self._return_correlation(weights, share)
         return share

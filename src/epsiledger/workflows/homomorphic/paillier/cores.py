@@ -13,9 +13,10 @@ from contextlib import ExitStack
 from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn, TypeVar
 
+from epsiledger.workflows.inputs.batches import batches
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Progress = Callable[[int, int], None]  # how many items are done, and of how many
 
 _LEAST_CHUNKS_A_WORKER = 2
 
@@ -31,19 +32,13 @@ def across_cores(
     work: Callable[[Sequence[Item]], list[Result]],
     items: Sequence[Item],
     chunk_size: int,
-    progress: Progress | None = None,
 ) -> list[Result]:
     """`work` of each chunk, joined in order. A chunk should take some tens of milliseconds."""
-    chunks = [items[start : start + chunk_size] for start in range(0, len(items), chunk_size)]
+    chunks = list(batches(items, chunk_size))
     workers = min(usable_cores(), len(chunks) // _LEAST_CHUNKS_A_WORKER)
-    results: list[Result] = []
     with ExitStack() as stack:
         parts = _forked(work, chunks, workers, stack) if workers > 1 else map(work, chunks)
-        for done, part in enumerate(parts, 1):
-            results += part
-            if progress:
-                progress(min(done * chunk_size, len(items)), len(items))
-    return results
+        return [result for part in parts for result in part]
 
 
 def _forked(

@@ -12,7 +12,7 @@ from typing import Literal, SupportsIndex, TypeAlias
 
 from gmpy2 import gcd, invert, is_prime, mpz, next_prime, powmod, primorial
 
-from epsiledger.workflows.homomorphic.paillier.cores import Progress, across_cores
+from epsiledger.workflows.homomorphic.paillier.cores import across_cores
 from epsiledger.workflows.homomorphic.paillier.powers import FixedBase, joined
 
 Ciphertext: TypeAlias = mpz
@@ -45,20 +45,16 @@ class PublicKey:
         """Build the table for that many now, and not step by step as they come."""
         self._masks.expect(encryptions)
 
-    def encrypt(
-        self, values: Iterable[SupportsIndex], progress: Progress | None = None
-    ) -> list[Ciphertext]:
+    def encrypt(self, values: Iterable[SupportsIndex]) -> list[Ciphertext]:
         plains, bits = self.plaintexts(values), SUBGROUP_BITS[self.bits]
         self.expect(len(plains))
 
         def work(chunk: Sequence[int]) -> list[Ciphertext]:
             return [self._masks.power(secrets.randbits(bits), plain) for plain in chunk]
 
-        return across_cores(work, plains, _ENCRYPTIONS_A_CHUNK, progress)
+        return across_cores(work, plains, _ENCRYPTIONS_A_CHUNK)
 
-    def rerandomise(
-        self, ciphertexts: Sequence[Ciphertext], progress: Progress | None = None
-    ) -> list[Ciphertext]:
+    def rerandomise(self, ciphertexts: Sequence[Ciphertext]) -> list[Ciphertext]:
         """They then show their plaintexts and nothing else, even to the key holder."""
         bits = SUBGROUP_BITS[self.bits] + _HIDING_BITS
         self.expect(len(ciphertexts))
@@ -66,7 +62,7 @@ class PublicKey:
         def work(chunk: Sequence[Ciphertext]) -> list[Ciphertext]:
             return [self.add(each, self._masks.power(secrets.randbits(bits), 0)) for each in chunk]
 
-        return across_cores(work, ciphertexts, _ENCRYPTIONS_A_CHUNK, progress)
+        return across_cores(work, ciphertexts, _ENCRYPTIONS_A_CHUNK)
 
     def plaintexts(self, values: Iterable[SupportsIndex]) -> list[int]:
         plains = [index(value) for value in values]
@@ -77,20 +73,11 @@ class PublicKey:
     def add(self, left: Ciphertext, right: Ciphertext) -> Ciphertext:
         return left * right % self.square
 
-    def subtract(self, left: Ciphertext, right: Ciphertext) -> Ciphertext:
-        return left * invert(right, self.square) % self.square
-
     def add_plain(self, ciphertext: Ciphertext, value: SupportsIndex) -> Ciphertext:
         return joined(ciphertext, index(value), self.n, self.square)
 
     def multiply(self, ciphertext: Ciphertext, factor: SupportsIndex) -> Ciphertext:
         return powmod(ciphertext, index(factor), self.square)
-
-    def total(self, ciphertexts: Iterable[Ciphertext]) -> Ciphertext:
-        product, square = ZERO, self.square
-        for each in ciphertexts:
-            product = product * each % square
-        return product
 
 
 class _Half:
@@ -139,9 +126,7 @@ class SecretKey:
         for half in self._halves:
             half.masks.expect(encryptions)
 
-    def encrypt(
-        self, values: Iterable[SupportsIndex], progress: Progress | None = None
-    ) -> list[Ciphertext]:
+    def encrypt(self, values: Iterable[SupportsIndex]) -> list[Ciphertext]:
         """What the public key gives, in less than half the time."""
         plains, bits = self.public.plaintexts(values), SUBGROUP_BITS[self.public.bits]
         first, second = self._halves
@@ -153,12 +138,10 @@ class SecretKey:
             return low + (high - low) * self._square_lift % second.square * first.square
 
         return across_cores(
-            lambda chunk: [one(plain) for plain in chunk], plains, _ENCRYPTIONS_A_CHUNK, progress
+            lambda chunk: [one(plain) for plain in chunk], plains, _ENCRYPTIONS_A_CHUNK
         )
 
-    def decrypt(
-        self, ciphertexts: Sequence[Ciphertext], progress: Progress | None = None
-    ) -> list[int]:
+    def decrypt(self, ciphertexts: Sequence[Ciphertext]) -> list[int]:
         """Raises ValueError for what was not made with this key."""
         (first, second), n, largest = self._halves, self.public.n, self.public.largest
 
@@ -169,7 +152,7 @@ class SecretKey:
             )
             return [int((plain + largest) % n - largest) for plain in plains]
 
-        return across_cores(work, ciphertexts, _DECRYPTIONS_A_CHUNK, progress)
+        return across_cores(work, ciphertexts, _DECRYPTIONS_A_CHUNK)
 
 
 def _with_top_bits(bits: int) -> int:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from gmpy2 import gcd, mpz
 
-from epsiledger.workflows.homomorphic.paillier.cores import Progress
 from epsiledger.workflows.homomorphic.paillier.keys import Ciphertext, PublicKey, SecretKey
 from epsiledger.workflows.homomorphic.paillier.packing import Packing
 from epsiledger.workflows.parties.peers import Garbage, Peers
@@ -67,11 +66,10 @@ def receive_packed(
     key: SecretKey,
     packing: Packing,
     count: int,
-    progress: Progress | None = None,
 ) -> list[int]:
     """`count` values, decrypted and unpacked."""
     ciphertexts = receive_ciphertexts(peers, sender, key.public, packing.plaintexts_for(count))
     try:
-        return packing.unpack(key.decrypt(ciphertexts, progress), count)
+        return packing.unpack(key.decrypt(ciphertexts), count)
     except (ValueError, OverflowError):
         raise Garbage(sender, "encryptions of values within the agreed bounds") from None

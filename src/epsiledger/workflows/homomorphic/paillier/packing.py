@@ -1,31 +1,11 @@
-"""Real numbers as integers, and many bounded integers in one plaintext."""
+"""Many bounded integers in one plaintext."""
 
-import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from operator import index
 from typing import SupportsIndex
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from epsiledger.workflows.homomorphic.paillier.cores import Progress, across_cores
+from epsiledger.workflows.homomorphic.paillier.cores import across_cores
 from epsiledger.workflows.homomorphic.paillier.keys import ZERO, Ciphertext, PublicKey
-
-
-@dataclass(frozen=True)
-class FixedPoint:
-    """Multiples of 2^-fraction_bits. A product has the fraction bits of both its factors."""
-
-    fraction_bits: int
-
-    def encode(self, values: ArrayLike) -> list[int]:
-        """Towards zero, so that no bound on a magnitude or a norm is passed."""
-        reals = np.asarray(values, np.float64).ravel().tolist()
-        return [int(math.ldexp(real, self.fraction_bits)) for real in reals]
-
-    def decode(self, values: Iterable[int]) -> NDArray[np.float64]:
-        return np.array([math.ldexp(value, -self.fraction_bits) for value in values], np.float64)
 
 
 class Packing:
@@ -74,7 +54,7 @@ class Packing:
         return values[:count]
 
     def pack_ciphertexts(
-        self, key: PublicKey, ciphertexts: Sequence[Ciphertext], progress: Progress | None = None
+        self, key: PublicKey, ciphertexts: Sequence[Ciphertext]
     ) -> list[Ciphertext]:
         """Fewer to re-randomise, send and decrypt. Each must hold one value within the bounds."""
 
@@ -84,4 +64,4 @@ class Packing:
                 packed = key.add(key.multiply(packed, 2**self.slot_bits), each)
             return [packed]
 
-        return across_cores(work, ciphertexts, self.slots, progress)
+        return across_cores(work, ciphertexts, self.slots)

@@ -13,12 +13,12 @@ from epsiledger.workflows.homomorphic.schemes import (
     Roles,
     Scheme,
     Term,
-    blocks,
     masked_ceiling,
     masks,
 )
+from epsiledger.workflows.inputs.batches import batches
 
-_BLOCK = 4096  # ciphertexts in a message, about
+_BATCH = 4096  # ciphertexts in a message, about
 _POWERS_A_CHUNK = 200
 
 
@@ -53,14 +53,14 @@ class Paillier(Scheme):
         )
 
     def send_factors(self, values: Sequence[int]) -> None:
-        for block in self._sent_in_blocks(values, _BLOCK):
-            self._send(block)
+        for batch in self._sent_in_batches(values, _BATCH):
+            self._send(batch)
 
     def return_dot(self, weights: Sequence[int], offset: int) -> None:
         total = ZERO
-        for block in blocks(weights, _BLOCK):
-            factors = Addends(self._key, self._receive(self.roles.key_holder, len(block)))
-            total = self._key.add(total, *factors.weighted_sums(np.reshape(block, (-1, 1))))
+        for batch in batches(weights, _BATCH):
+            factors = Addends(self._key, self._receive(self.roles.key_holder, len(batch)))
+            total = self._key.add(total, *factors.weighted_sums(np.reshape(batch, (-1, 1))))
         self._return([total], [offset])
 
     # A place is a row of slots with a 1 in it. The computer adds the rows that have one shift, and
@@ -72,16 +72,16 @@ class Paillier(Scheme):
             place: packing.pack(int(place == at) for at in range(width))
             for place in (None, *range(width))
         }
-        for block in self._sent_in_blocks(places, _BLOCK // len(rows[None])):
-            self._send([plain for place in block for plain in rows[place]])
+        for batch in self._sent_in_batches(places, _BATCH // len(rows[None])):
+            self._send([plain for place in batch for plain in rows[place]])
 
     def return_tally(self, shifts: Sequence[int], width: int) -> list[int]:
         packing = Packing(self._key.bits, masked_ceiling(len(shifts)))
         length = packing.plaintexts_for(width)
         sums = [[ZERO] * length for _ in range(width)]
-        for block in blocks(shifts, _BLOCK // length):
-            rows = blocks(self._receive(self.roles.key_holder, len(block) * length), length)
-            for shift, row in zip(block, rows, strict=True):
+        for batch in batches(shifts, _BATCH // length):
+            rows = batches(self._receive(self.roles.key_holder, len(batch) * length), length)
+            for shift, row in zip(batch, rows, strict=True):
                 sums[shift] = list(map(self._key.add, sums[shift], row))
         covers = [masks(width, len(shifts)) for _ in sums]
         for row, cover in zip(sums, covers, strict=True):

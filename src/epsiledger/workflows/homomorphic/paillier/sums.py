@@ -6,7 +6,7 @@ import numpy as np
 from gmpy2 import mpz
 from numpy.typing import ArrayLike, NDArray
 
-from epsiledger.workflows.homomorphic.paillier.cores import Progress, across_cores
+from epsiledger.workflows.homomorphic.paillier.cores import across_cores
 from epsiledger.workflows.homomorphic.paillier.keys import ZERO, Ciphertext, PublicKey
 from epsiledger.workflows.homomorphic.paillier.powers import Split, joined, split
 
@@ -29,7 +29,6 @@ class Addends:
         bins: ArrayLike,
         bin_count: int,
         rows: ArrayLike | None = None,
-        progress: Progress | None = None,
     ) -> list[list[Ciphertext]]:
         """For each column, the sum of the ciphertexts in each of its bins."""
         addends, matrix = self._lined_up(bins, rows)
@@ -49,11 +48,9 @@ class Addends:
             ]
 
         chunk_size = together * _passes_a_chunk(len(addends))
-        return across_cores(work, range(matrix.shape[1]), chunk_size, progress)
+        return across_cores(work, range(matrix.shape[1]), chunk_size)
 
-    def weighted_sums(
-        self, weights: ArrayLike, rows: ArrayLike | None = None, progress: Progress | None = None
-    ) -> list[Ciphertext]:
+    def weighted_sums(self, weights: ArrayLike, rows: ArrayLike | None = None) -> list[Ciphertext]:
         """For each column of signed integers, the sum of the ciphertexts times them."""
         addends, matrix = self._lined_up(weights, rows)
         if matrix.size and not -_LARGEST_WEIGHT <= matrix.min() <= matrix.max() <= _LARGEST_WEIGHT:
@@ -68,7 +65,6 @@ class Addends:
             lambda columns: [one(matrix[:, column]) for column in columns],
             range(matrix.shape[1]),
             _passes_a_chunk(4 * len(addends)),
-            progress,
         )
 
     def _lined_up(

@@ -18,7 +18,8 @@ from scipy.special import expit
 from epsiledger.errors import JobFailed
 from epsiledger.mechanisms.noise import Floats
 from epsiledger.policy.columns import Model
-from epsiledger.workflows.homomorphic.schemes import Scheme, blocks
+from epsiledger.workflows.homomorphic.schemes import Scheme
+from epsiledger.workflows.inputs.batches import batches
 from epsiledger.workflows.parties.held import Rows
 
 Link = Literal["linear", "logistic"]
@@ -27,7 +28,7 @@ _PEOPLE_AT_ONCE = 8192
 _SLACK = Fraction(1, 10**12)  # of the range, for a model whose decimals just fill it
 
 
-class LinearModel(Model):
+class ModelFile(Model):
     weights: dict[str, float]
     intercept: float = 0.0
 
@@ -67,7 +68,7 @@ class Scale:
     def weights(self, path: Path) -> Weights:
         """Its errors are shown to everyone, so they hold nothing of the model."""
         try:
-            model = LinearModel.model_validate_json(path.read_bytes())
+            model = ModelFile.model_validate_json(path.read_bytes())
         except (OSError, ValidationError):
             raise JobFailed(
                 "The model's file cannot be read.",
@@ -96,15 +97,15 @@ class Scale:
 def ask_for_scores(scheme: Scheme, features: NDArray[np.int64], ceiling: int) -> list[int]:
     """At the row holder: each person's score, plus the offset that the model's owner gives it."""
     scores: list[int] = []
-    for block in blocks(range(count := features.shape[1]), _PEOPLE_AT_ONCE):
+    for batch in batches(range(count := features.shape[1]), _PEOPLE_AT_ONCE):
         scheme.roles.progress("Scoring", len(scores), count)
         for feature in features:
-            scheme.send_vector(feature[block].tolist(), ceiling)
-        scores += scheme.open_combination(len(block), ceiling)
+            scheme.send_vector(feature[batch].tolist(), ceiling)
+        scores += scheme.open_combination(len(batch), ceiling)
     return scores
 
 
 def give_scores(scheme: Scheme, weights: Weights, offsets: Sequence[int], ceiling: int) -> None:
     terms = [(scheme.roles.key_holder, weight) for weight in weights.of_features]
-    for block in blocks(offsets, _PEOPLE_AT_ONCE):
-        scheme.return_combination(terms, [weights.intercept + each for each in block], ceiling)
+    for batch in batches(offsets, _PEOPLE_AT_ONCE):
+        scheme.return_combination(terms, [weights.intercept + each for each in batch], ceiling)

@@ -3,7 +3,6 @@
 To second order, the logistic loss depends on the rows only through the sums of products of their
 columns. So one encrypted pass is enough, and nobody sees a training person's score.
 
-    inputs      columns as whole numbers, with a public bound on each row's norm
     products    sums of products of one party's columns and another's
     moments     all those sums, with the noise and the argument for it
     solving     the weights that follow from them

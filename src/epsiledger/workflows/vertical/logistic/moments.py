@@ -21,7 +21,7 @@ from epsiledger.errors import QueryRefused
 from epsiledger.mechanisms.bulk_noise import Integers
 from epsiledger.mechanisms.noise import Floats, Noise
 from epsiledger.workflows.parties.peers import Peers
-from epsiledger.workflows.vertical.logistic.inputs import Inputs
+from epsiledger.workflows.vertical.encodings import Inputs
 from epsiledger.workflows.vertical.logistic.products import Multiplier, Product, with_noise
 
 MOST_INPUTS = 2000

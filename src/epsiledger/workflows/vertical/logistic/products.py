@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from epsiledger.mechanisms.bulk_noise import Integers, rounded_gaussian
+from epsiledger.mechanisms.bulk_noise import Integers
 from epsiledger.workflows.homomorphic.paillier import messages
 from epsiledger.workflows.homomorphic.paillier.cores import across_cores
 from epsiledger.workflows.homomorphic.paillier.keys import (
@@ -24,6 +24,7 @@ from epsiledger.workflows.homomorphic.paillier.keys import (
 from epsiledger.workflows.homomorphic.paillier.packing import Packing
 from epsiledger.workflows.homomorphic.paillier.sums import Addends
 from epsiledger.workflows.parties.party import Party
+from epsiledger.workflows.vertical.shares import whole_noise
 
 _CIPHERTEXTS_AT_ONCE = 12_000
 _COLUMNS_A_CHUNK = 8
@@ -46,7 +47,7 @@ class Product:
 
 
 def with_noise(sums: Integers, deviation: float) -> Integers:
-    return sums + rounded_gaussian(np.zeros(sums.shape), deviation) if deviation else sums
+    return sums + whole_noise(sums.shape, deviation)
 
 
 class Multiplier:
@@ -95,8 +96,7 @@ class Multiplier:
         for chunk in self._chunks(rows, each):
             got = messages.receive_ciphertexts(self.peers, product.owner, key, len(chunk) * each)
             totals = list(map(key.add, totals, _weighted_sums(key, got, chunk, each)))
-        nothing = np.zeros((rows.shape[1], product.owner_width), np.int64)
-        draws = with_noise(nothing, product.deviation).tolist()
+        draws = whole_noise((rows.shape[1], product.owner_width), product.deviation).tolist()
         noisy = map(key.add_plain, totals, [plain for row in draws for plain in packing.pack(row)])
         messages.send_ciphertexts(self.peers, product.owner, key, key.rerandomise(list(noisy)))
 

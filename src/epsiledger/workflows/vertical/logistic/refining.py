@@ -13,7 +13,7 @@ from scipy.special import expit, log_expit
 
 from epsiledger.mechanisms.bulk_noise import Integers
 from epsiledger.mechanisms.noise import Floats
-from epsiledger.workflows.vertical.logistic.inputs import Inputs
+from epsiledger.workflows.vertical.encodings import Inputs
 from epsiledger.workflows.vertical.logistic.products import Multiplier, Product
 from epsiledger.workflows.vertical.logistic.scoring import hand_out, receive_floats
 from epsiledger.workflows.vertical.logistic.solving import Line, Solver

@@ -9,11 +9,11 @@ from scipy.special import expit
 
 from epsiledger.mechanisms.noise import Floats
 from epsiledger.policy.columns import Model
+from epsiledger.texts import listed
 from epsiledger.workflows.parties.peers import Garbage, Peers
 from epsiledger.workflows.vertical.cohorts import Cells
-from epsiledger.workflows.vertical.logistic.inputs import Inputs
+from epsiledger.workflows.vertical.encodings import Inputs
 from epsiledger.workflows.vertical.logistic.solving import Line, places
-from epsiledger.workflows.vertical.quoting import listed
 from epsiledger.workflows.vertical.shares import summed_scores
 
 

@@ -10,7 +10,7 @@ from epsiledger.workflows.homomorphic.paillier.keys import KeyBits
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.vertical.cohorts import Cells
 from epsiledger.workflows.vertical.designs import Design
-from epsiledger.workflows.vertical.logistic.inputs import Knots
+from epsiledger.workflows.vertical.encodings import Knots
 from epsiledger.workflows.vertical.logistic.measuring import Measuring
 from epsiledger.workflows.vertical.logistic.scoring import LinearPart, joint_chances, shown_scores
 from epsiledger.workflows.vertical.metrics import count_deviation

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logit
 
 from epsiledger.mechanisms.noise import Floats
-from epsiledger.workflows.vertical.logistic.inputs import Inputs
+from epsiledger.workflows.vertical.encodings import Inputs
 from epsiledger.workflows.vertical.logistic.moments import Moments
 
 # Noise moves the scatter's eigenvalues by up to 2√inputs deviations. This much of that is added.

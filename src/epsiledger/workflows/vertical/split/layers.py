@@ -13,7 +13,7 @@ from epsiledger.mechanisms.bulk_noise import noised
 from epsiledger.policy.columns import Model
 from epsiledger.workflows.learning.gradients import clipping_factors, squared_norms
 from epsiledger.workflows.learning.optimisers import Memory, Optimiser
-from epsiledger.workflows.vertical.logistic.inputs import Inputs
+from epsiledger.workflows.vertical.encodings import Inputs
 
 _ADAM = Optimiser("adam", momentum=0.5)  # with more, features and discriminator circle each other
 

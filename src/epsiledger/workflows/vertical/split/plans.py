@@ -29,7 +29,7 @@ from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Noise
 from epsiledger.policy.columns import Model
 from epsiledger.workflows.vertical.designs import Design
-from epsiledger.workflows.vertical.logistic.inputs import Inputs, Knots, inputs_of
+from epsiledger.workflows.vertical.encodings import Inputs, Knots, inputs_of
 from epsiledger.workflows.vertical.models import JointModel
 
 MOST_WEIGHTS = 2_000_000  # at one party

@@ -15,7 +15,7 @@ from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.parties.peers import Peers
 from epsiledger.workflows.psi.blocks import Positions
 from epsiledger.workflows.vertical.cohorts import Cells, Cohort, cells_at, gather
-from epsiledger.workflows.vertical.logistic.inputs import Inputs
+from epsiledger.workflows.vertical.encodings import Inputs
 from epsiledger.workflows.vertical.logistic.scoring import receive_floats
 from epsiledger.workflows.vertical.metrics import count_scores
 from epsiledger.workflows.vertical.models import save_part

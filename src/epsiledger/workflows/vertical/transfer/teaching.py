@@ -5,8 +5,7 @@ import numpy as np
 from epsiledger.mechanisms.bulk_noise import Integers
 from epsiledger.workflows.learning.features import positions
 from epsiledger.workflows.parties.party import Party
-from epsiledger.workflows.psi.alignment import one_row_each
-from epsiledger.workflows.psi.ids import Ids
+from epsiledger.workflows.psi.alignment import own_people
 from epsiledger.workflows.vertical.cohorts import cells_at, held_out, usable_rows
 from epsiledger.workflows.vertical.designs import Design
 from epsiledger.workflows.vertical.logistic.moments import Plan, moments_from, own_square
@@ -29,11 +28,9 @@ def teacher(party: Party, design: Design, plan: Plan) -> Solver | None:
 def _own_rows(party: Party, design: Design, plan: Plan) -> Integers:
     """One for each person with a label, but none for an id that would be held out."""
     spec, rows = design.spec, usable_rows(party, design)
-    ids = Ids.of(rows.people, spec.ignore_case)
-    chosen = one_row_each(rows, ids)
-    texts = [ids.texts[place] for place in ids.of_rows[chosen].tolist()]
+    people = own_people(rows, spec.ignore_case)
     labels = positions(design.label, rows.columns[spec.label])
-    chosen = chosen[~held_out(texts, spec.split_key, spec.held_out)]
+    chosen = people.rows[~held_out(people.ids, spec.split_key, spec.held_out)]
     own = plan.inputs[party.name]
     inputs = own.whole(cells_at(rows.columns, own.columns, chosen), len(chosen))
     return plan.leading(labels[chosen].astype(float), inputs)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from epsiledger.mechanisms.noise import Floats
+from epsiledger.texts import listed
 from epsiledger.workflows.homomorphic.paillier import messages
 from epsiledger.workflows.homomorphic.paillier.keys import SecretKey
 from epsiledger.workflows.outcomes import Outcome
@@ -20,7 +21,7 @@ from epsiledger.workflows.vertical.designs import Design
 from epsiledger.workflows.vertical.encrypted import Flags
 from epsiledger.workflows.vertical.metrics import count_scores
 from epsiledger.workflows.vertical.models import save_part
-from epsiledger.workflows.vertical.quoting import listed, vertical_terms
+from epsiledger.workflows.vertical.quoting import vertical_terms
 from epsiledger.workflows.vertical.reports import model_outcome
 from epsiledger.workflows.vertical.trees import partners
 from epsiledger.workflows.vertical.trees.columns import Columns, OwnColumns

@@ -14,6 +14,7 @@ from pydantic import Field, FiniteFloat
 from epsiledger.mechanisms.bulk_noise import noised
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Floats, Noise
+from epsiledger.texts import listed
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.parties.peers import Garbage
@@ -27,7 +28,7 @@ from epsiledger.workflows.vertical.cross_sums import CrossSums
 from epsiledger.workflows.vertical.designs import Design
 from epsiledger.workflows.vertical.metrics import Counts, count_deviation
 from epsiledger.workflows.vertical.models import save_part
-from epsiledger.workflows.vertical.quoting import listed, vertical_terms
+from epsiledger.workflows.vertical.quoting import vertical_terms
 from epsiledger.workflows.vertical.reports import model_outcome
 from epsiledger.workflows.vertical.shares import Opening, Words, from_steps, in_steps
 from epsiledger.workflows.vertical.tallies import LEVELS, count_sums
