@@ -23,7 +23,7 @@ class Split(Model):
     def goes_left(self, matrix: Binned) -> Flags:
         is_left = np.zeros(MOST_BINS + 1, np.bool_)
         is_left[list(self.left)] = True
-        return is_left[matrix[:, self.feature]]
+        return is_left.take(matrix[:, self.feature])
 
 
 Sides = Callable[[Split], Flags]  # who goes left
@@ -40,10 +40,14 @@ class Tree(Model):
 
 
 def leaves_of(splits: dict[int, Split], sides: Sides, people: int) -> NDArray[np.intp]:
-    nodes = np.full(people, ROOT, np.intp)
+    nodes, reaching = np.empty(people, np.intp), {ROOT: np.arange(people)}
     for node in sorted(splits):
-        here = nodes == node
-        nodes[here] = 2 * node + ~sides(splits[node])[here]
+        here = reaching.pop(node)
+        goes_left = sides(splits[node]).take(here)
+        reaching[2 * node] = here.compress(goes_left)
+        reaching[2 * node + 1] = here.compress(~goes_left)
+    for leaf, here in reaching.items():
+        nodes[here] = leaf
     return nodes
 
 
