@@ -72,12 +72,10 @@ def test_a_table_gives_the_plain_power(key, uses):
 
 def test_no_two_ciphertexts_are_alike_even_from_two_workers(key, monkeypatch):
     monkeypatch.setattr(cores, "usable_cores", lambda: 2)
-    steps = []
-    ciphertexts = key.encrypt([7] * 450, lambda *step: steps.append(step))
+    ciphertexts = key.encrypt([7] * 450)
     ciphertexts += key.public.encrypt([7] * 400) + key.public.rerandomise(ciphertexts[:1] * 400)
     assert len(set(ciphertexts)) == 1250
     assert key.decrypt(ciphertexts[::9]) == [7] * 139
-    assert steps == [(100, 450), (200, 450), (300, 450), (400, 450), (450, 450)]
 
 
 def test_workers_keep_order_pass_errors_on_and_leave_nothing(monkeypatch):

@@ -17,7 +17,7 @@ both = pytest.mark.parametrize("name", SCHEMES)
 
 @pytest.fixture(autouse=True)
 def short_blocks(monkeypatch):
-    monkeypatch.setattr(paillier, "_BLOCK", 64)
+    monkeypatch.setattr(paillier, "_BATCH", 64)
 
 
 def play(name, **parts):

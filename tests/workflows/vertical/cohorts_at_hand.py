@@ -43,8 +43,11 @@ class HeldRows:
     setting: Setting
     party: str
 
+    def rows_plan(self, sql):
+        return self.setting.rows_plan(self.party, sql)
+
     def rows(self, sql):
-        plan = self.setting.rows_plan(self.party, sql)
+        plan = self.rows_plan(sql)
         columns = {name: tuple(self.table[name]) for name in plan.columns}
         return Rows(plan, tuple(self.table["id"]), columns)
 

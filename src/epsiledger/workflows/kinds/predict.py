@@ -82,6 +82,7 @@ class Job(Spec):
 
     def rehearse(self, party: Party) -> None:
         part_file(party, self.model)
+        party.data.rows_plan(self._scoring(party.setting).sql[party.name])
 
     def run(self, party: Party) -> Outcome | None:
         scoring = self._scoring(party.setting)

@@ -10,14 +10,14 @@ from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.policy.datasets import Name
 from epsiledger.workflows.erasures import Forgetting
 from epsiledger.workflows.inputs.statements import PartySql
+from epsiledger.workflows.psi.specs import MatchingSpec
 from epsiledger.workflows.settings import Setting
-from epsiledger.workflows.specs import Spec
 
 ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
 JobId = Annotated[str, Field(min_length=1, max_length=200)]
 
 
-class VerticalSpec(Spec):
+class VerticalSpec(MatchingSpec):
     # A choice of features too: a model that was retrained on the old one would not have forgotten.
     releases_model = True
 
@@ -33,7 +33,6 @@ class VerticalSpec(Spec):
     split_key: Annotated[str, Field(max_length=200)] = Field(
         default="", description="Jobs with the same key hold the same people out."
     )
-    ignore_case: bool = Field(default=False, description="In matching ids.")
     features_from: JobId | None = Field(
         default=None, description="A `features` job. Only the columns that it kept are used."
     )

@@ -9,6 +9,7 @@ from scipy.special import expit, log_expit
 
 from epsiledger.errors import QueryRefused
 from epsiledger.mechanisms.noise import Mechanism, Noise
+from epsiledger.workflows.parties.held import Held
 from epsiledger.workflows.parties.peers import Garbage
 from epsiledger.workflows.vertical.encodings import Inputs
 from epsiledger.workflows.vertical.logistic import moments, products, scoring
@@ -200,3 +201,11 @@ def test_training_people_are_shown_only_by_refinements(three):
 def test_what_cannot_be_is_refused_before_the_charge(three, settings, error, words):
     with pytest.raises(error, match=words):
         three.terms("logistic", **settings)
+
+
+def test_each_source_is_asked_before_the_charge_whether_it_can_run_its_sql(three, monkeypatch):
+    asked = []
+    monkeypatch.setattr(Held, "rehearse", lambda _, plan: asked.extend(plan.columns))
+    three.last = three.spec("logistic")
+    three._play(list(SQL), three.last.rehearse)
+    assert sorted(asked) == ["a", "b", "c", "colour", "idle", "y"]
