@@ -101,10 +101,13 @@ def test_a_party_is_enrolled_by_forms(open_office, clinic_file):
 
 
 def test_an_enclave_keeps_only_the_settings_of_its_platform(open_office, clinic_file):
-    _, change = alone(open_office, clinic_file)
+    office, change = alone(open_office, clinic_file)
     levels = {"boot_loader": 3, "tee": 0, "snp": 8, "microcode": 115}
     typed = {f"enclave.min_firmware.{part}": n for part, n in (levels | {"fmc": 1}).items()}
     typed |= {"enclave.platform": "snp-milan", "enclave.measurements": "AB" * 48}
+    shown = preview(office.visitor("cora"), "party", typed, name="vault", owners="olga").text
+    assert "olga, with no role" in shown
+    assert "olga and no key. It may be sent other parties' rows, as an enclave: platform" in shown
     enclave = change("party", typed, name="vault", owners="ben").parties["vault"].enclave
     assert (enclave.measurements, enclave.min_firmware) == (("ab" * 48,), Firmware(**levels))
     enclave = change("party?key=vault", {"enclave.platform": "nitro"}).parties["vault"].enclave

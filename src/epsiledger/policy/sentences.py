@@ -37,8 +37,11 @@ def _sentence(difference: Difference) -> str:
         case ("populations", name, "disjoint"):
             return f"Nobody of {name} is taken to be in two of these datasets: {_words(new)}."
         case ("parties", name) if new:
-            owners = _words(new["owners"])
-            return f"A new party, {name}, has the owners {owners} and the key {new['key']}."
+            key = f"the key {new['key']}" if new["key"] else "no key"
+            said = f"A new party, {name}, has the owners {_words(new['owners'])} and {key}."
+            if enclave := new["enclave"]:
+                said += f" It may be sent other parties' rows, as an enclave: {_words(enclave)}."
+            return said
         case ("parties", name):
             return f"Party {name} is removed."
         case ("parties", name, "owners"):
@@ -70,7 +73,8 @@ def _sentence(difference: Difference) -> str:
             can = "can" if new else "can no longer"
             return f"Analysts {can} use the column {column} of {table}, in {name}."
         case ("users", name):
-            return f"There is a new user, {name}, with {_words(new)}."
+            has = _words(new) if any(new.values()) else "no role"
+            return f"There is a new user, {name}, with {has}."
         case ("users", name, "roles"):
             roles = {"gains": set(new) - set(old), "loses": set(old) - set(new)}
             parts = (f"{verb} the role {_words(sorted(of))}" for verb, of in roles.items() if of)
