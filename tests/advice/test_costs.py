@@ -10,7 +10,8 @@ import pytest
 
 from epsiledger.errors import BudgetSpent
 from epsiledger.gateway.advice.spending import Wish, what_it_buys
-from epsiledger.gateway.advice.traffic import Workload, traffic_of
+from epsiledger.gateway.advice.traffic import traffic_of
+from epsiledger.gateway.advice.workloads import Workload
 from tests.support.gateways import Site, policy_for, run
 from tests.support.jobs import trial_of
 

@@ -182,7 +182,8 @@ def traffic(
     as_json: AsJson = False,
 ) -> None:
     """Say how many bytes a job sends."""
-    from epsiledger.gateway.advice.traffic import Workload, traffic_of
+    from epsiledger.gateway.advice.traffic import traffic_of
+    from epsiledger.gateway.advice.workloads import Workload
 
     training = {"model_mb": model_mb, "rounds": rounds, "clients": clients}
     others = {"values": values, "ids": ids, "parties": parties, "method": method}

@@ -1,18 +1,16 @@
 """Jobs with nothing but a size, so that each kind's own terms can give their traffic."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from epsiledger.errors import TooLarge
 from epsiledger.gateway.advice.questions import Work
+from epsiledger.gateway.advice.workloads import Workload
 from epsiledger.gateway.console.formats import counted
 from epsiledger.workflows.aggregation.plans import Method, Plan
 from epsiledger.workflows.inputs.layouts import MOST_VALUES
 from epsiledger.workflows.kinds import read_spec
 from epsiledger.workflows.settings import Setting
-
-if TYPE_CHECKING:
-    from epsiledger.gateway.advice.traffic import Workload
 
 _EPSILON = 1
 _BUDGET = {"epsilon": 10, "delta": 1e-5}
@@ -25,7 +23,7 @@ def encrypted_round(weights: int, clients: int, method: Method) -> int:
     return plan.traffic(weights, plan.grid(bound=1, deviation=0))
 
 
-def traffic_of_job(load: "Workload") -> tuple[int, str]:
+def traffic_of_job(load: Workload) -> tuple[int, str]:
     """It is refused wherever the job would be."""
     if load.values > MOST_VALUES:
         raise TooLarge(f"One job adds up at most {MOST_VALUES:,} values.", "Group more coarsely.")

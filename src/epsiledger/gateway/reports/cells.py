@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from epsiledger.gateway.promises import percent
@@ -35,6 +36,10 @@ def as_text(key: str, value: Any) -> str:
     if isinstance(value, list):
         return ("\n" if key == "changes" else ", ").join(as_text("", each) for each in value)
     return json.dumps(value, ensure_ascii=False) if isinstance(value, Mapping) else str(value)
+
+
+def iso(moment: datetime) -> str:
+    return f"{moment.isoformat(timespec='microseconds')}Z"
 
 
 def label(value: str) -> str:

@@ -22,7 +22,6 @@ from reportlab.platypus import (
     CondPageBreak,
     Flowable,
     HRFlowable,
-    PageBreak,
     Paragraph,
     SimpleDocTemplate,
     Spacer,
@@ -140,9 +139,7 @@ def _front_page(report: Report) -> Iterator[Flowable]:
     ]
     half = (len(links) + 1) // 2
     yield _grid([[links[:half], links[half:]]], [1, 1], ("LEFTPADDING", (0, 0), (-1, -1), 0))
-    yield Spacer(0, 14)
-    yield _text(_ABOUT_CHARACTERS, _style(7.5, textColor=_SOFT))
-    yield PageBreak()
+    yield CondPageBreak(A4[1] / 2)
 
 
 def _card(section: Section, row: Row) -> Iterator[Flowable]:
@@ -233,7 +230,7 @@ def as_pdf(report: Report) -> bytes:
         story = list(_front_page(report))
         for number, section in enumerate(report.sections, 1):
             story += _section(number, section)
-        story += [Spacer(0, 18), _text("End of report.", _NOTE)]
+        story += [Spacer(0, 18), _text(_ABOUT_CHARACTERS, _NOTE), _text("End of report.", _NOTE)]
         document = SimpleDocTemplate(file, pagesize=A4, title=TITLE, author="epsiledger", **margins)
         document.build(story, onFirstPage=frame, onLaterPages=frame)
     return file.getvalue()

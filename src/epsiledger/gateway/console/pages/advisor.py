@@ -12,7 +12,8 @@ from epsiledger.gateway.advice.questions import QUESTIONS, TASKS, Answers, Task,
 from epsiledger.gateway.advice.routes import Advice, recommend
 from epsiledger.gateway.advice.showing import Showing
 from epsiledger.gateway.advice.spending import Spending, Wish, what_it_buys
-from epsiledger.gateway.advice.traffic import SETTINGS, Traffic, Workload, traffic_of
+from epsiledger.gateway.advice.traffic import Traffic, traffic_of
+from epsiledger.gateway.advice.workloads import SETTINGS, Workload
 from epsiledger.gateway.console.forms import Fields, explaining_faults
 from epsiledger.gateway.console.routing import new_router
 from epsiledger.gateway.console.visits import Anyone, Visit

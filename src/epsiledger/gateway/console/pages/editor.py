@@ -104,7 +104,7 @@ def _editor_page(visit: Visit, draft: Draft, **values: Any) -> Response:
     schemas = schemas_of(visit)
     prices = {each.settings.query.epsilon for each in schemas}
     table = next((table for each in schemas for table in each.tables), None)
-    shown = {
+    shown: dict[str, Any] = {
         "draft": dict.fromkeys(_FIELDS, "") | draft,
         "attempt": secrets.token_hex(16),
         "schemas": schemas,

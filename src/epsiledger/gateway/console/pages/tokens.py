@@ -52,5 +52,5 @@ def _page(visit: Visit, **values: Any) -> Response:
     found = tokens.list_tokens(
         visit.gateway, visit.caller, user, everyone=everyone, with_ended=bool(visit.fields["ended"])
     )
-    shown = {"tokens": found[:_MOST_LISTED], "count": len(found), "everyone": everyone, "new": None}
-    return visit.page("tokens", **shown | values)
+    shown: dict[str, Any] = {"tokens": found[:_MOST_LISTED], "count": len(found), "new": None}
+    return visit.page("tokens", everyone=everyone, **shown | values)
