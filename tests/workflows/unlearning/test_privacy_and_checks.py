@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from epsiledger.errors import QueryRefused
 from epsiledger.workflows.learning import local
 from epsiledger.workflows.learning.networks import build_network, weights_of
 from epsiledger.workflows.unlearning import checking
@@ -103,12 +104,18 @@ def test_nobody_outside_can_tell_whether_or_where_a_person_was_held(world, priva
     assert seen(1005) == seen(3005) == seen(9005)
 
 
-def test_a_model_that_noise_keeps_from_being_checked_is_published_only_if_asked_for(world, private):
-    unasked = world.unlearn(private, CLIENT, epsilon=0.01, tolerance=1)
-    failed = [check.name for check in unasked.outcome.certificate.checks if not check.passed]
-    assert failed == ["enough rows to tell"] and not unasked.files
-    asked = world.unlearn(private, CLIENT, epsilon=0.01, tolerance=1, method="distillation")
-    assert asked.files and asked.outcome.certificate.method == "distillation, unverified"
+@pytest.mark.parametrize("method", [None, "distillation"])
+def test_a_model_that_noise_keeps_from_being_checked_is_not_published(world, private, method):
+    run = world.unlearn(private, CLIENT, epsilon=0.01, tolerance=1, method=method)
+    failed = [check.name for check in run.outcome.certificate.checks if not check.passed]
+    assert failed == ["enough rows to tell"] and not run.files
+
+
+def test_a_method_that_could_never_be_checked_is_refused_before_the_charge(world, with_history):
+    without_leaver = {"parties": {"hub": None, "a": "a", "c": "c", "d": "d"}, "method": "fedaccum"}
+    with pytest.raises(QueryRefused, match="its check needs"):
+        world.unlearning(with_history, CLIENT, **without_leaver)
+    assert world.unlearning(with_history, CLIENT, backdoor="backdoor", **without_leaver).terms
 
 
 @pytest.mark.parametrize(

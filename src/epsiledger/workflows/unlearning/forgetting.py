@@ -106,14 +106,12 @@ def _certificate(
     notes = list(findings.notes())
     if plan.training.keeps.type == "clusters":
         notes.append("It is exact for the same clusters and schedule, which are not chosen anew.")
-    # Only a submitter who names the method can have it published unchecked.
-    checks = findings.checks if plan.spec.method else (findings.reach, *findings.checks)
     is_verified = plan.is_exact or findings.shows_forgetting
     return Certificate(
         # Not in a note, since the signed certificate of a disclosure has none.
         method=plan.method if is_verified else f"{plan.method}, unverified",
         is_exact=plan.is_exact,
-        checks=() if plan.is_exact else checks,
+        checks=() if plan.is_exact else (findings.reach, *findings.checks),
         figures=findings.figures | {"seconds": seconds},
         storage_bytes=sum(path.stat().st_size for path in kept),
         notes=(*notes, *[_UNVERIFIED] * (not is_verified)),

@@ -104,9 +104,14 @@ class Request:
         """Whether it may be taken unasked."""
         if name == "rapid":  # noise hides curvature, so it would only train less
             return self.spec.exact
-        has_rival = self.spec.compare or self.spec.backdoor or self.training.spec.has_test_rows
-        can_check = bool(has_rival) and not self.touched and not self._lacks_leavers
-        return METHODS[name].is_exact or can_check
+        return METHODS[name].is_exact or not (self.touched or self._lacks_leavers)
+
+    @property
+    def _can_be_checked(self) -> bool:
+        """By a backdoor, or by membership: that takes the erased's rows, and others to compare."""
+        has_erased = self.touched or any(client in self.spec.holders for client in self.leaving)
+        has_rival = self.spec.compare or self.training.spec.has_test_rows
+        return bool(self.spec.backdoor or (has_erased and has_rival))
 
     def unfit(self, name: MethodName) -> str | None:
         """Why the method does not fit, if it does not."""
@@ -129,6 +134,11 @@ class Request:
             return "needs public rows, under `unlabelled`"
         if name == "ascent" and self._lacks_leavers:
             return "needs each client that leaves to take part"
+        if not METHODS[name].is_exact and not self._can_be_checked:
+            return (
+                "is approximate, and its check needs a `backdoor`, or else the rows of those who "
+                "leave, with `compare` or the training's test rows"
+            )
         return None
 
 
