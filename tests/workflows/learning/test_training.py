@@ -6,6 +6,9 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import make_classification, make_regression
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import accuracy_score, r2_score
 
 from epsiledger.analytics_backends.sources.opening import open_source
 from epsiledger.errors import JobFailed
@@ -18,13 +21,14 @@ from epsiledger.workflows.learning.designs import design_of
 from epsiledger.workflows.learning.examples import examples_of, read_examples
 from epsiledger.workflows.learning.methods import AveragedUpdates
 from epsiledger.workflows.learning.model_files import read_model
-from epsiledger.workflows.learning.networks import build_network, weights_of
+from epsiledger.workflows.learning.networks import build_network, outputs_of, weights_of
 from epsiledger.workflows.learning.optimisers import Optimiser, weighted_average
 from epsiledger.workflows.learning.plans import Noises, plan_training
 from epsiledger.workflows.learning.predictions import Reading, predict_file
 from epsiledger.workflows.parties.held import Held
 from tests.workflows.learning.federations import COLUMNS, Federation, rows
 from tests.workflows.learning.samples import design, examples
+from tests.workflows.unlearning.worlds import World
 
 SIZES = {"a": 600, "b": 200, "c": 1200}
 WITH_HUB = {"hub": None, "a": "a", "b": "b", "c": "c"}
@@ -117,6 +121,43 @@ def test_each_method_learns_with_no_tuning(three, settings):
     assert accuracy(three) > 0.9
     assert [plot.y_label for plot in outcome.plots] == ["loss", "accuracy"]
     assert outcome.accuracy.figures["training_accuracy"] > 0.7
+
+
+def scored(tmp_path, inputs, labels, bounds, label, **settings):
+    """A model's predictions for the last fifth of the rows, and those of scikit-learn's."""
+    table, tested = pd.DataFrame(inputs).add_prefix("x"), len(labels) * 4 // 5
+    columns = {name: {"type": "real", "bounds": bounds} for name in table}
+    training = table.assign(y=labels, id=table.index)[:tested]
+    spec = {"sql": f"SELECT {', '.join(columns)}, y FROM t", "label": "y"}
+    run = World(tmp_path, {"a": training}, columns | {"y": label}, spec).train(**settings)
+    (tmp_path / "model").write_bytes(run.files["model.safetensors"])
+    network, card = read_model(tmp_path / "model")
+    outputs = outputs_of(network, card.design.inputs.encode(table[tested:].to_dict("list")))
+    peer = LogisticRegression() if "values" in label else LinearRegression()
+    theirs = peer.fit(inputs[:tested], labels[:tested]).predict(inputs[tested:])
+    return labels[tested:], card.design.label.decode(outputs), theirs
+
+
+def test_an_exact_model_of_many_classes_is_as_good_as_scikit_learns(tmp_path):
+    shape = {"n_informative": 12, "n_redundant": 0, "n_clusters_per_class": 1, "class_sep": 2}
+    inputs, labels = make_classification(8000, 12, n_classes=40, random_state=0, **shape)
+    label = {"type": "integer", "values": list(range(40))}
+    right, ours, theirs = scored(tmp_path, inputs, labels, [-20, 20], label, exact=True)
+    assert accuracy_score(right, ours) > accuracy_score(right, theirs) - 0.02
+
+
+def test_a_private_model_of_a_number_nears_scikit_learns_under_loose_bounds(tmp_path):
+    inputs, labels = make_regression(4000, 5, n_informative=5, noise=20, random_state=0)
+    label = {"type": "real", "bounds": [-1500, 1500]}
+    right, ours, theirs = scored(tmp_path, inputs, labels, [-8, 8], label, epsilon=1)
+    assert r2_score(right, ours) > r2_score(right, theirs) - 0.08
+
+
+def test_with_enough_people_a_private_model_finds_the_mean_and_not_the_median(tmp_path):
+    labels = 100.0 * (np.arange(10_000) % 4 == 0)
+    label = {"type": "real", "bounds": [0, 100]}
+    _, ours, _ = scored(tmp_path, np.zeros((10_000, 1)), labels, [0, 1], label, epsilon=1000)
+    assert np.mean(ours) == pytest.approx(25, abs=3)
 
 
 def test_one_party_trains_alone(tmp_path):
@@ -303,7 +344,8 @@ def test_the_estimate_of_traffic_is_what_is_sent(three, clients):
     settings |= {"clients_a_round": clients}
     three.run(meddle=everyone.append, parties=WITH_HUB, **settings)
     terms = three.terms(parties=WITH_HUB, **settings)
-    assert terms.bytes == pytest.approx(4 * terms.figures["weights"] * 2 * 5 * clients, rel=0.02)
+    models = 2 * 5 * clients + 3  # everyone scores the last
+    assert terms.bytes == pytest.approx(4 * terms.figures["weights"] * models, rel=0.02)
     assert terms.bytes == pytest.approx(sum(peers.bytes_sent for peers in everyone), rel=0.01)
 
 

@@ -100,6 +100,7 @@ def test_who_held_a_person_shows_in_no_traffic_or_progress(world, clustered):
 def test_a_cluster_in_step_is_fedavg(world):
     one = {"type": "clusters", "slices": 1, "count": 1}
     sizes = {"sizes": {"a": 1, "b": 2, "c": 3, "d": 4}, "parties": {c: c for c in "abcd"}}
+    sizes["server_momentum"] = 0
     found, usual = (world.train(keeps=each, **sizes, **TRAINING) for each in (one, "nothing"))
     np.testing.assert_allclose(found.weights, usual.weights, atol=1e-4)
 

@@ -13,6 +13,7 @@ from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.optimisers import Memory
 from epsiledger.workflows.learning.plans import TALLIES
 
+_ARRAYS = ("weights", "tallies", "public_tallies", "label_counts")
 _MEMORY = "memory."
 
 
@@ -21,9 +22,10 @@ class State:
     """The aggregator's. It is all computed from what has been released."""
 
     weights: Vector
-    # A row for each round, and a last for the test. NaN where there has been none.
+    # A row for each round, and a last for the final scores. NaN where there has been none.
     tallies: Floats
     public_tallies: Floats
+    label_counts: Floats = field(default_factory=lambda: np.zeros(1))  # with the final scores
     memory: Memory = field(default_factory=dict)
     done: int = 0  # the number of the next round
 
@@ -32,7 +34,7 @@ class State:
         return cls(weights, *np.full((2, rounds + 1, TALLIES), np.nan))
 
     def save(self, path: Path) -> None:
-        arrays = {name: getattr(self, name) for name in ("weights", "tallies", "public_tallies")}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays |= {_MEMORY + name: each for name, each in self.memory.items()}
         write_durably(
             path, lambda draft: save_file(arrays | {"done": np.array([self.done])}, draft)
@@ -42,8 +44,9 @@ class State:
     def load(cls, path: Path) -> "State":
         arrays = load_file(path)
         memory = {name.removeprefix(_MEMORY): arrays[name] for name in arrays if _MEMORY in name}
-        done = int(arrays["done"][0])
-        return cls(arrays["weights"], arrays["tallies"], arrays["public_tallies"], memory, done)
+        return cls(
+            **{name: arrays[name] for name in _ARRAYS}, memory=memory, done=int(arrays["done"][0])
+        )
 
 
 def write_durably(path: Path, write: Callable[[Path], object]) -> None:

@@ -16,7 +16,6 @@ from epsiledger.workflows.learning.features import (
     Bins,
     Encoding,
     Label,
-    encoding_of,
     public_column,
 )
 
@@ -29,12 +28,22 @@ CONVOLUTIONS = ((16, 5), (32, 3))
 POOLED_SIDE, CNN_HIDDEN = 4, 32
 SCATTERING_CHANNELS, SCATTERING_STRIDE = 81, 4
 
+# Most columns act nearly straight. Low bins leave a gradient's norm to that, and take less noise.
+_BIN_HEIGHT = 0.4
+
 _Side = Annotated[int, Field(ge=8, le=1024)]
 
 
-class Architecture(Model):
+class Typed(Model):
     """In a spec, its `type` alone will do."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_bare_type(cls, written: Any) -> Any:
+        return {"type": written} if isinstance(written, str) else written
+
+
+class Architecture(Typed):
     type: Literal["linear", "logistic", "mlp", "cnn", "module"]
     hidden: Annotated[
         tuple[Annotated[int, Field(ge=1, le=65_536)], ...], Field(min_length=1, max_length=16)
@@ -43,11 +52,6 @@ class Architecture(Model):
     weights: Annotated[int, Field(ge=1)] | None = Field(
         default=None, description="How many weights the module trains."
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_bare_type(cls, written: Any) -> Any:
-        return {"type": written} if isinstance(written, str) else written
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -146,7 +150,8 @@ def design_of(
     elif not others:
         raise QueryRefused("The SQL selects nothing but the label.", "Select what predicts it too.")
     else:
-        inputs = encoding_of(plans, others, bins)
+        columns = {name: public_column(plans, name) for name in others}
+        inputs = Encoding(columns=columns, bins=bins, bin_height=_BIN_HEIGHT)
     design = Design(architecture=architecture, inputs=inputs, label=target)
     for size, most, what in (
         (math.prod(design.input_shape), MOST_INPUTS, "inputs"),

@@ -94,22 +94,35 @@ def examples_of(
     """
     targets, is_usable = design.label.encode(columns[design.label.name])
     if isinstance(design.inputs, Encoding):
-        cells: NDArray[Any] = design.inputs.encode(columns)
+        cells = design.inputs.compact(columns)
     else:
         cells = np.array(columns[design.inputs.column], np.float64)[:, None]
         is_usable &= (cells[:, 0] >= 0) & (cells[:, 0] < _count_images(design.inputs, array))
-    names = {person: str(person) for person in (() if people is None else people)}
-    owners = [""] * len(targets) if people is None else [names[person] for person in people]
-    usable = np.flatnonzero(is_usable).tolist()
-    order = sorted(usable, key=lambda row: (owners[row], cells[row].tobytes(), targets[row]))
-    inputs = cells[order]
-    if isinstance(design.inputs, Images):
-        inputs = image_inputs(design, np.empty(0) if array is None else array, inputs[:, 0])
+    owners = np.zeros(len(targets), np.intp) if people is None else _ranks(people)
+    order = _sorted_rows(owners, cells, targets)
+    order = order[is_usable[order]]
+    if isinstance(design.inputs, Encoding):
+        inputs = design.inputs.expanded(cells[order])
+    else:
+        inputs = image_inputs(design, np.empty(0) if array is None else array, cells[order, 0])
     if people is None:
         return Examples.one_each(inputs, targets[order])
-    firsts = [at for at, row in enumerate(order) if not at or owners[row] != owners[order[at - 1]]]
-    ids = tuple(people[order[at]] for at in firsts)
-    return Examples(inputs, targets[order], np.array([*firsts, len(order)], np.intp), ids)
+    firsts = np.flatnonzero(np.diff(owners[order], prepend=-1))
+    ids = tuple(people[row] for row in order[firsts].tolist())
+    return Examples(inputs, targets[order], np.append(firsts, len(order)), ids)
+
+
+def _ranks(people: Sequence[Any]) -> People:
+    """For each row, its person's place in an order that no other person can change."""
+    names = {person: str(person) for person in people}  # equal ids have one, however spelled
+    places = {name: at for at, name in enumerate(sorted(names.values()))}
+    return np.array([places[names[person]] for person in people], np.intp)
+
+
+def _sorted_rows(*columns: NDArray[Any]) -> NDArray[np.intp]:
+    """Their order by their bytes. Those of big-endian numbers from 0 up sort as the numbers do."""
+    rows = np.ascontiguousarray(np.column_stack(columns), ">f8")
+    return np.argsort(rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel())
 
 
 def holds_images(images: Images, layout: Layout) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
+from itertools import repeat
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,6 +21,7 @@ Bins = Annotated[int, Field(ge=0, le=64)]
 
 # Amounts that can span more than this are mostly far below their bound, so bins follow the log.
 _WIDE_RANGE = 1000
+_ROWS_AT_ONCE = 4096  # so that encoding stays in the processor's cache
 
 
 def public_column(plans: Sequence[RowsPlan], name: str) -> Column:
@@ -58,7 +60,7 @@ def public_column(plans: Sequence[RowsPlan], name: str) -> Column:
 def positions(column: Column, cells: Iterable[Any]) -> NDArray[np.int64]:
     """Where each cell is among the column's values, or -1."""
     places = {value: at for at, value in enumerate(column.values or ())}
-    return np.fromiter((places.get(cell, -1) for cell in cells), np.int64)
+    return np.fromiter(map(places.get, cells, repeat(-1)), np.int64)
 
 
 def numbers(column: Column, cells: Sequence[Any]) -> NDArray[np.float64]:
@@ -91,6 +93,7 @@ class Encoding(Model):
 
     columns: dict[str, Column]
     bins: Bins = 0
+    bin_height: Annotated[float, Field(gt=0, le=1)] = 1.0  # the nearness of a value at a point
 
     def names_of(self, name: str) -> list[str]:
         if values := self.columns[name].values:
@@ -104,26 +107,39 @@ class Encoding(Model):
 
     def encode(self, columns: Columns) -> Vector:
         """One row of numbers, each from -1 to 1, for each row of cells."""
-        return np.hstack(
-            [self._encoded(each, columns[name]) for name, each in self.columns.items()]
-        )
+        return self.expanded(self.compact(columns))
 
-    def _encoded(self, column: Column, cells: Sequence[Any]) -> Vector:
-        if column.values:
-            flags = np.zeros((len(cells), len(column.values) + 1), np.float32)
-            flags[np.arange(len(cells)), positions(column, cells)] = 1
-            return flags
-        values, (low, high) = numbers(column, cells), ends_of(column)
+    def compact(self, columns: Columns) -> NDArray[np.float64]:
+        """One number for each cell: its own, or its position among its column's values."""
+        read = [
+            (positions if column.values else numbers)(column, columns[name])
+            for name, column in self.columns.items()
+        ]
+        return np.array(read, np.float64).T
+
+    def expanded(self, compact: NDArray[np.float64]) -> Vector:
+        ends = np.cumsum([len(self.names_of(name)) for name in self.columns])
+        encoded = np.zeros((len(compact), ends[-1]), np.float32)
+        for first in range(0, len(compact), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            parts = np.split(encoded[rows], ends[:-1], axis=1)
+            for column, values, part in zip(
+                self.columns.values(), compact[rows].T, parts, strict=True
+            ):
+                if column.values:
+                    part[np.arange(len(part)), values.astype(np.intp)] = 1
+                else:
+                    part[:] = self._bounded(column, values).T
+        return encoded
+
+    def _bounded(self, column: Column, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        (low, high), is_null = ends_of(column), np.isnan(values)
         level = binned = scaled(values, low, high)
         if high - low > _WIDE_RANGE * max(low, -high, 1):
             binned = scaled(np.arcsinh(values), np.arcsinh(low), np.arcsinh(high))
-        apart = np.abs((binned[:, None] + 1) / 2 * (self.bins - 1) - np.arange(self.bins))
-        encoded = np.column_stack([level, np.isnan(values), np.maximum(1 - apart, 0)])
-        return np.asarray(np.nan_to_num(encoded), np.float32)
-
-
-def encoding_of(plans: Sequence[RowsPlan], names: Iterable[str], bins: int = 0) -> Encoding:
-    return Encoding(columns={name: public_column(plans, name) for name in names}, bins=bins)
+        apart = np.abs((binned + 1) / 2 * (self.bins - 1) - np.arange(self.bins)[:, None])
+        near = self.bin_height * np.fmax(1 - apart, 0)  # 0 for NULL
+        return np.vstack([np.where(is_null, 0, level), is_null, near])
 
 
 class Label(Model):

@@ -27,14 +27,15 @@ class Learner:
     def take_round(self, number: int, watch: Watch | None = None) -> Total | None:
         """At the aggregator it moves the state, and gives the sum that did so."""
         plan, state = self.plan, self.rounds.state
+        strategy = self.strategy.informed(self.rounds.aggregation, state.tallies[:number])
 
         def contribute(weights: Vector) -> Vector:
             assert self.examples is not None
-            return self.strategy.contribute(self.party.name, self.examples, weights, number)
+            return strategy.contribute(self.party.name, self.examples, weights, number)
 
         grid, among = plan.grid(self.noises), plan.schedule[number]
         if total := self.rounds.sum(contribute, plan.size, grid, among, watch):
-            state.tallies[number] = self.strategy.apply(state, total, number)
+            state.tallies[number] = strategy.apply(state, total, number)
             check_finite(state.weights)
         return total
 

@@ -3,14 +3,16 @@
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Annotated, Protocol, Self
 
 import numpy as np
+from pydantic import Field
 from torch import nn
 
 from epsiledger.mechanisms.noise import Floats
-from epsiledger.workflows.aggregation.rounds import Total
+from epsiledger.workflows.aggregation.rounds import Aggregation, Total
 from epsiledger.workflows.learning import local
 from epsiledger.workflows.learning.checkpoints import State
 from epsiledger.workflows.learning.examples import Examples
@@ -22,8 +24,13 @@ from epsiledger.workflows.learning.tallies import people_in
 
 _ROUNDS_COUNTED = 20  # whose noised counts give the size of a usual sample
 
+Count = Annotated[float, Field(ge=0, le=1e200)]  # of people
+
 
 class Strategy(Protocol):
+    def informed(self, aggregation: Aggregation, earlier: Floats) -> Self:
+        """At every party, for a round: with what the aggregator makes of the earlier tallies."""
+
     def contribute(self, client: str, examples: Examples, weights: Vector, number: int) -> Vector:
         """At a client, in the round of that number."""
 
@@ -42,24 +49,38 @@ class SharedGradients:
     plan: TrainingPlan
     network: nn.Module
     noises: Noises
+    people: float = 0.0  # in a usual sample, by the noised counts so far
+
+    def informed(self, aggregation: Aggregation, earlier: Floats) -> Self:
+        return replace(self, people=aggregation.tell(_usual_people(earlier), Count))
+
+    @property
+    def _signal(self) -> float | None:
+        plan = self.plan
+        return plan.signal(self.people, plan.grid(self.noises).deviation(plan.clients_a_round))
 
     def contribute(self, client: str, examples: Examples, weights: Vector, number: int) -> Vector:
-        spec = self.plan.spec
+        rate, clip = self.plan.spec.sample_rate, self.plan.clip(self._signal)
         set_weights(self.network, weights)
-        return local.sampled_sum(self.network, examples, spec.sample_rate, self.plan.clip)
+        return local.sampled_sum(self.network, examples, rate, clip)
 
     def apply(self, state: State, total: Total, number: int) -> Floats:
-        gradient, tallies = local.parted(total.values, self.plan.clip)
-        counted = np.nanmean([*state.tallies[:number][-_ROUNDS_COUNTED:], tallies], axis=0)
+        gradient, tallies = local.parted(total.values, self.plan.clip(self._signal))
+        people = _usual_people(np.vstack([state.tallies[:number], tallies]))
         # Where noise drowns the count, it must not blow the step up.
-        gradient /= max(people_in(counted), self.tally_deviation, 1)
-        rate = self.plan.learning_rate(number)
+        gradient /= max(people, self.tally_deviation, 1)
+        rate = self.plan.learning_rate(number, self._signal)
         self.plan.optimiser.step(state.weights, gradient, rate, state.memory)
         return tallies
 
     @property
     def tally_deviation(self) -> float:
         return _summed_deviation(self.plan, self.noises)
+
+
+def _usual_people(tallies: Floats) -> float:
+    taken = tallies[~np.isnan(tallies[:, 0])][-_ROUNDS_COUNTED:]
+    return max(people_in(taken.mean(0)), 0.0) if len(taken) else 0.0
 
 
 def _summed_deviation(plan: TrainingPlan, noises: Noises) -> float:
@@ -75,12 +96,22 @@ class AveragedUpdates:
     noises: Noises
     sizes: Mapping[str, float]  # declared, noised or disclosed
 
+    def informed(self, aggregation: Aggregation, earlier: Floats) -> Self:
+        return self
+
+    @property
+    def signal(self) -> float | None:
+        """Of the clients' steps together. Each adds its own noise."""
+        plan, drawn = self.plan, self.plan.clients_a_round
+        people = fmean(self.sizes.values()) * drawn * plan.spec.sample_rate
+        return plan.signal(people, self.noises.noise_multiplier * math.sqrt(drawn))
+
     def _weight(self, client: str) -> float:
         return self.sizes[client] / (max(self.sizes.values()) or 1)
 
     def descent(self, examples: Examples, weights: Vector, number: int) -> local.Descent:
         """The steps that a client takes from these weights, in the round of that number."""
-        plan, rate = self.plan, self.plan.learning_rate(number)
+        plan, rate = self.plan, self.plan.learning_rate(number, self.signal)
         return local.Descent(plan.local_steps, rate, plan.optimiser, plan.spec.proximal)
 
     def train(
@@ -99,7 +130,7 @@ class AveragedUpdates:
             examples,
             descent,
             rate=spec.sample_rate,
-            clip=plan.clip,
+            clip=plan.clip(self.signal),
             deviation=self.noises.noise_multiplier,
             people=self.sizes[client],
         )
@@ -120,7 +151,7 @@ class AveragedUpdates:
 
     def apply(self, state: State, total: Total, number: int) -> Floats:
         spec, (change, tallies) = self.plan.spec, self.share_of(total.values, total)
-        server = Optimiser(momentum=spec.server_momentum)
+        server = Optimiser(momentum=self.plan.server_momentum)
         server.step(state.weights, -change, spec.server_learning_rate, state.memory)
         return tallies
 

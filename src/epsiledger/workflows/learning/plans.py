@@ -16,12 +16,14 @@ from epsiledger.policy.datasets import Name
 from epsiledger.workflows.aggregation.grids import Grid
 from epsiledger.workflows.aggregation.plans import Choices, Plan
 from epsiledger.workflows.learning.designs import Architecture, Design, Images, design_of
-from epsiledger.workflows.learning.features import Bins, Encoding
+from epsiledger.workflows.learning.features import Bins
 from epsiledger.workflows.learning.optimisers import Optimiser
+from epsiledger.workflows.learning.tuning import usual_clip, usual_rate
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.specs import Spec, Sql
 
 TALLIES = 3  # the values that follow the weights in a round's sum: see `tallies.py`
+LABEL_POINTS = 33  # at which labels that are numbers are counted: see `scoring.py`
 
 _Positive = Annotated[float, Field(ge=1e-9, le=1e6)]
 _Momentum = Annotated[float, Field(ge=0, lt=1)]
@@ -55,7 +57,7 @@ class Training(Spec):
     momentum: _Momentum | None = None
     proximal: Annotated[float, Field(ge=0, le=1e6)] = 0.0
     server_learning_rate: _Positive = 1.0
-    server_momentum: _Momentum = 0.0
+    server_momentum: _Momentum | None = None
     update_bound: _Positive | None = None
     clients_a_round: Annotated[int, Field(ge=1)] | None = None
     sizes: dict[Name, Annotated[int, Field(ge=1, le=10**9)]] | None = None
@@ -102,6 +104,11 @@ class TrainingPlan:
     @property
     def is_person_level(self) -> bool:
         return self.method in (Method.SHARED_GRADIENTS, Method.LOCAL_GRADIENTS)
+
+    @property
+    def vector_name(self) -> str:
+        """What a client adds to a round's sum, in a job's terms."""
+        return "gradient" if self.method is Method.SHARED_GRADIENTS else "update"
 
     @property
     def local_steps(self) -> int:
@@ -157,16 +164,24 @@ class TrainingPlan:
         return Optimiser(rule, usual if self.spec.momentum is None else self.spec.momentum)
 
     @property
-    def clip(self) -> float:
-        """Clipping hard costs a classifier little accuracy, but makes its chances too extreme. So
-        on tables, where chances matter, the usual clip is near the norm of a row."""
-        design = self.design
-        is_wide = self.is_person_level and design.label.classes and not self.spec.images
-        return self.spec.clip or (max(0.6 * math.sqrt(_energy(design)), 1) if is_wide else 1.0)
+    def server_momentum(self) -> float:
+        """Without noise it carries FedAvg through flat directions, which loose bounds make."""
+        usual = 0.7 if self.method is Method.EXACT else 0.0
+        return usual if self.spec.server_momentum is None else self.spec.server_momentum
 
-    def learning_rate(self, number: int) -> float:
+    def signal(self, people: float, deviation: float) -> float | None:
+        """Of a step on so many people, with noise of this deviation on each weight's sum. None
+        where settings do not follow it: only Adam's steps keep their length as the clip changes."""
+        if not self.is_person_level or self.spec.images or self.optimiser.rule != "adam":
+            return None
+        return max(people, 0) / (deviation * math.sqrt(self.design.weights))
+
+    def clip(self, signal: float | None = None) -> float:
+        return self.spec.clip or (usual_clip(self.design, signal) if self.is_person_level else 1.0)
+
+    def learning_rate(self, number: int, signal: float | None = None) -> float:
         """In that round. Over the second half it falls towards zero, which averages noise out."""
-        first = self.spec.learning_rate or usual_rate(self.design, self.optimiser)
+        first = self.spec.learning_rate or usual_rate(self.design, self.optimiser, signal)
         return first * min(1, 2 * (1 - number / self.rounds))
 
     @property
@@ -177,7 +192,7 @@ class TrainingPlan:
     def update_bound(self) -> float:
         """What 1 stands for in a client's update, and the most that a weight can move in one."""
         if self.method is Method.CLIPPED_UPDATES:
-            return self.clip
+            return self.clip()
         return self.spec.update_bound or (1.0 if self.is_quantised else 32.0)
 
     @property
@@ -199,26 +214,14 @@ class TrainingPlan:
             bound = max(self.spec.sizes.values()) * self.spec.sample_rate / 2 + 1
         return self.aggregation.grid(bound, noises.noise_multiplier)
 
+    @property
+    def scores_size(self) -> int:
+        """Of the last sum, which scores the model."""
+        return TALLIES + (len(self.design.label.classes) or LABEL_POINTS)
+
     def test_grid(self, noises: Noises) -> Grid:
         widest = replace(self.aggregation, bits=64 if self.spec.exact else None)
         return widest.grid(_MOST_PEOPLE, noises.test_noise)
-
-
-def _energy(design: Design) -> float:
-    """About the squared norm of one input."""
-    if isinstance(design.inputs, Encoding):
-        return 2.0 * len(design.inputs.columns)
-    return math.prod(design.input_shape) * (0.15 if design.inputs.features == "pixels" else 1)
-
-
-def usual_rate(design: Design, optimiser: Optimiser) -> float:
-    """A step that moves a model's outputs about equally, however many inputs it has."""
-    kind, is_deep, energy = design.architecture.type, len(design.widths) > 2, _energy(design)
-    if optimiser.rule == "adam":
-        rate = 0.02 if kind in ("cnn", "module") else (0.15 if is_deep else 0.5) / math.sqrt(energy)
-        return rate if design.label.classes else rate / 5
-    rate = 0.3 if kind == "cnn" else min(20 / energy, 0.5)
-    return (1 - optimiser.momentum) * (rate if design.label.classes else min(rate / 5, 1 / energy))
 
 
 def plan_training(spec: Training, setting: Setting) -> TrainingPlan:

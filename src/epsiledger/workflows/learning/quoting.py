@@ -9,7 +9,7 @@ from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.terms import Terms
 
 # Of the price's μ².
-_SIZES_SHARE, _TEST_SHARE = 0.01, 0.03
+_SIZES_SHARE, _TEST_SHARE = 0.01, 0.04
 
 _METHODS = {
     Method.SHARED_GRADIENTS: "DP-SGD, with each person's gradient clipped and noise in shares",
@@ -27,7 +27,7 @@ def price_training(plan: TrainingPlan, setting: Setting) -> tuple[Price | None, 
     spec = plan.spec
     if spec.exact:
         return None, Noises()
-    for_sizes, for_test = _SIZES_SHARE * plan.measures_sizes, _TEST_SHARE * bool(spec.test_sql)
+    for_sizes, for_test = _SIZES_SHARE * plan.measures_sizes, _TEST_SHARE
     reserved, epsilon = for_sizes + for_test, setting.price(spec.epsilon, spec.delta).epsilon
     priced = price_steps(setting.tightest_budget, epsilon, spec.delta, plan.steps, reserved)
 
@@ -54,21 +54,27 @@ def training_terms(plan: TrainingPlan, setting: Setting) -> Terms:
     figures: dict[str, float] = {"weights": design.weights, "rounds": plan.rounds}
     figures |= {"overlap": plan.overlap, **noises._asdict()} if price else {}
     noised = "noised" if price else "exact"
-    seen = f"The model after each round{f', and {noised} party sizes' * plan.measures_sizes}."
-    vector = "gradient" if plan.method is Method.SHARED_GRADIENTS else "update"
+    seen = "The model after each round"
+    if plan.method is Method.SHARED_GRADIENTS:
+        seen += ", and a noised count of all parties' people"
+    elif plan.measures_sizes:
+        seen += f", and {noised} party sizes"
+    learns = {
+        party: f"{sentence} {seen}."
+        for party, sentence in aggregation.learns(plan.vector_name, bool(price)).items()
+    }
+    for party in filter(None, (aggregation.aggregator, aggregation.key_holder)):
+        learns[party] += f" In the same way, {noised} scores and counts of the labels."
     return Terms(
         summary=f"Trains a model ({design.architecture.type}, {design.weights:,} weights) to "
         f"predict `{spec.label}`, in {plan.rounds:,} rounds of {method_name(plan)}.",
         price=price,
-        released=f"The model, and its {noised} loss and score in training"
-        f"{' and on the test rows' * bool(spec.test_sql)}.",
-        learns={
-            party: f"{sentence} {seen}"
-            for party, sentence in aggregation.learns(vector, bool(price)).items()
-        },
+        released=f"The model, its {noised} loss and score in training"
+        f"{' and on the test rows' * bool(spec.test_sql)}, and the score of a constant guess.",
+        learns=learns,
         disclosures=() if price else _disclosures(plan),
         assumptions=_assumptions(plan, noises),
-        bytes=training_traffic(plan, noises),
+        bytes=training_traffic(plan, noises) + _scoring_traffic(plan, noises),
         figures=figures,
         may_leave=plan.may_leave,
         is_resumable=True,
@@ -91,8 +97,7 @@ def _disclosures(plan: TrainingPlan) -> tuple[str, ...]:
 
 def _assumptions(plan: TrainingPlan, noises: Noises) -> tuple[str, ...]:
     spec = plan.spec
-    shares_noise = plan.method is not Method.LOCAL_GRADIENTS or bool(spec.test_sql)
-    found = list(plan.aggregation.assumptions(shares_noise and not spec.exact))
+    found = list(plan.aggregation.assumptions(not spec.exact))
     if plan.is_person_level and spec.sample_rate < 1:
         found.append("Each party keeps secret which of its people it drew for each step.")
     if plan.overlap > 1 and not spec.exact:
@@ -125,8 +130,13 @@ def training_traffic(plan: TrainingPlan, noises: Noises) -> int:
     aggregation = plan.aggregation
     drawn = plan.clients_a_round / len(aggregation.clients)
     up = aggregation.traffic(round(plan.size * drawn), plan.grid(noises), plan.rounds)
-    takers = len(aggregation.clients) - (aggregation.aggregator in aggregation.clients)
-    down = (4 * plan.design.weights + 50) * takers
-    if plan.spec.test_sql:
-        up += down + aggregation.traffic(1, plan.test_grid(noises))
-    return up + round(down * drawn * plan.rounds)
+    return up + round(_handed_out(plan) * drawn * plan.rounds)
+
+
+def _scoring_traffic(plan: TrainingPlan, noises: Noises) -> int:
+    return _handed_out(plan) + plan.aggregation.traffic(plan.scores_size, plan.test_grid(noises))
+
+
+def _handed_out(plan: TrainingPlan) -> int:
+    takers = set(plan.aggregation.clients) - {plan.aggregation.aggregator}
+    return (4 * plan.design.weights + 50) * len(takers)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 from torch import nn
@@ -14,10 +15,17 @@ from epsiledger.workflows.learning.features import Label
 from epsiledger.workflows.learning.model_files import MODEL_FILE, Card, model_files
 from epsiledger.workflows.learning.networks import build_network, set_weights, weights_of
 from epsiledger.workflows.learning.optimisers import Optimiser
-from epsiledger.workflows.learning.plans import Method, TrainingPlan, usual_rate
+from epsiledger.workflows.learning.plans import Method, TrainingPlan
 from epsiledger.workflows.learning.quoting import method_name, noises_of
+from epsiledger.workflows.learning.scoring import (
+    FOR_COUNTS,
+    FOR_TALLIES,
+    guessed_from_counts,
+    guessed_from_rows,
+)
 from epsiledger.workflows.learning.tallies import score_name, tally_of
-from epsiledger.workflows.learning.verdicts import Measure, guessed_score, judged, measured
+from epsiledger.workflows.learning.tuning import usual_rate
+from epsiledger.workflows.learning.verdicts import Measure, judged, measured
 from epsiledger.workflows.outcomes import Outcome, Plot
 from epsiledger.workflows.parties.party import Party
 
@@ -41,18 +49,18 @@ def release(
     taken = np.flatnonzero(~np.isnan(state.tallies[:-1, 0]))
     last = taken[-math.ceil(len(taken) / 4) :]
     tally_deviation *= bool(price) or plan.is_quantised  # or else it is a fine grid's rounding
-    found = {"training": _pooled(state.tallies[last], tally_deviation, label)} if len(last) else {}
+    found = {"rounds": _pooled(state.tallies[last], tally_deviation, label)} if len(last) else {}
     if not np.isnan(state.tallies[-1, 0]):
         deviation = plan.test_grid(noises_of(party.terms)).deviation(len(live)) if price else 0
-        found["test"] = measured(state.tallies[-1], deviation, label)
+        found["test" if spec.test_sql else "training"] = _final(state, deviation, label)
     if public_test and public_train:
         baseline = _baseline(network, plan, public_train, public_test)
         found["without_privacy"] = measured(baseline, 0, label)
     set_weights(network, state.weights)
     if public_test:
-        found["public"] = measured(tally_of(network, public_test), 0, label)
-    guessed = guessed_score(public_test, label) if public_test else None
-    accuracy, warning = judged(plan, found, guessed)
+        guessed = guessed_from_rows(public_test, label)
+        found["public"] = measured(tally_of(network, public_test), 0, label, guessed)
+    accuracy, warning = judged(plan, found)
 
     publish_model(party, plan, network, accuracy.figures, warning)
     return Outcome(
@@ -61,6 +69,14 @@ def release(
         notes=_notes(plan, state, live, len(taken), found),
         plots=_curves(state, label, tally_deviation, bool(price)),
     )
+
+
+def _final(state: State, deviation: float, label: Label) -> Measure | None:
+    """From the last sum, whose values each had noise of that deviation."""
+    if not (found := measured(state.tallies[-1], deviation / FOR_TALLIES, label)):
+        return None
+    people, noise = found.scores.people, deviation / FOR_COUNTS
+    return replace(found, guessed=guessed_from_counts(state.label_counts, people, noise, label))
 
 
 def _pooled(tallies: Floats, deviation: float, label: Label) -> Measure | None:
@@ -117,15 +133,15 @@ def _notes(
             f"A crash cost {lost} of the {plan.rounds} rounds: a round that was begun is paid "
             "for, and is not taken again."
         )
-    if plan.spec.test_sql and np.isnan(state.tallies[-1, 0]):
-        notes.append("A crash cost the test score, which is not measured twice.")
+    if np.isnan(state.tallies[-1, 0]):
+        notes.append("A crash cost the final score, which is not measured twice.")
     elif plan.spec.test_sql and not found["test"]:
         cause = "No test row has a label" if plan.spec.exact else "Noise drowns the test rows"
         notes.append(f"{cause}, so there is no test score.")
-    if found.get("training") and plan.local_steps > 1 and len(plan.aggregation.clients) > 1:
+    if found.get("rounds") and plan.local_steps > 1 and len(plan.aggregation.clients) > 1:
         notes.append(
-            "Training scores are of each party's own model as it adapts to its rows. Where parties "
-            "differ, they flatter the shared model, which `test_sql` or `public` can score."
+            "Scores by round are of each party's own model as it adapts to its rows. Where parties "
+            "differ, they flatter the shared model, which the final score measures."
         )
     if gone := [client for client in plan.aggregation.clients if client not in live]:
         notes.append(f"The job went on without {', '.join(gone)}.")

@@ -54,7 +54,7 @@ class Rounds:
 
     def sum(
         self,
-        contribute: Callable[[Vector], Vector],
+        contribute: Callable[[Vector], Vector | Floats],
         size: int,
         grid: Grid,
         among: list[str],

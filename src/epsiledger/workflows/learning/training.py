@@ -3,18 +3,14 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
 
-import numpy as np
 import torch
-from pydantic import Field
 from torch import nn
 
 from epsiledger.errors import JobFailed, SetupError
-from epsiledger.mechanisms.noise import Mechanism, Noise
+from epsiledger.mechanisms.noise import Floats, Mechanism, Noise
 from epsiledger.workflows.aggregation.rounds import Aggregation
 from epsiledger.workflows.learning.checkpoints import State, write_durably
 from epsiledger.workflows.learning.designs import Images
@@ -22,18 +18,18 @@ from epsiledger.workflows.learning.examples import Examples, holds_images, read_
 from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.files import public_examples
 from epsiledger.workflows.learning.learners import Course, Learner, usual_course
-from epsiledger.workflows.learning.methods import AveragedUpdates, SharedGradients, Strategy
+from epsiledger.workflows.learning.methods import AveragedUpdates, Count, SharedGradients, Strategy
 from epsiledger.workflows.learning.networks import build_network, set_weights, weights_of
-from epsiledger.workflows.learning.plans import TALLIES, Method, Noises, TrainingPlan
+from epsiledger.workflows.learning.plans import Method, Noises, TrainingPlan
 from epsiledger.workflows.learning.quoting import noises_of
 from epsiledger.workflows.learning.reports import CURVE_POINTS, release
 from epsiledger.workflows.learning.rounds import Rounds
+from epsiledger.workflows.learning.scoring import own_scores, parted_scores
 from epsiledger.workflows.learning.tallies import tally_of
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.parties.peers import Garbage
 
-_Size = Annotated[float, Field(ge=0, le=1e200)]
 _WEIGHTS_FOR_THREADS = 1_000_000
 
 
@@ -74,7 +70,7 @@ def train(party: Party, plan: TrainingPlan, course: Course = usual_course) -> Ou
     spec, noises, network = plan.spec, noises_of(party.terms), network_for(party, plan)
     is_client = party.name in plan.aggregation.clients
     examples = own_examples(party, plan, spec.sql) if is_client else None
-    tested = own_examples(party, plan, spec.test_sql) if is_client and spec.test_sql else None
+    tested = own_examples(party, plan, spec.test_sql) if is_client and spec.test_sql else examples
     is_scoring = party.name == plan.aggregation.aggregator
     public = public_data(party, plan, spec.public.test) if is_scoring and spec.public else None
 
@@ -93,10 +89,14 @@ def train(party: Party, plan: TrainingPlan, course: Course = usual_course) -> Ou
             set_weights(network, state.weights)
             state.public_tallies[number] = tally_of(network, public)
 
-    for number in rounds.until(plan.rounds + 1, "testing") if spec.test_sql else ():
-        own = partial(_test, plan, network, tested)
-        if total := rounds.sum(own, TALLIES, plan.test_grid(noises), spec.holders):
-            state.tallies[number] = total.values
+    def scores(weights: Vector) -> Floats:
+        assert tested is not None
+        set_weights(network, weights)
+        return own_scores(plan, network, tested)
+
+    for number in rounds.until(plan.rounds + 1, "scoring"):
+        if total := rounds.sum(scores, plan.scores_size, plan.test_grid(noises), spec.holders):
+            state.tallies[number], state.label_counts = parted_scores(total.values)
 
     if not aggregation.is_aggregator:
         return None
@@ -152,18 +152,7 @@ def agreed_sizes(
             kept = json.dumps(max(float(noisy), noises.size_noise, 1))
             write_durably(path, lambda draft: draft.write_text(kept))
         own = json.loads(path.read_text())
-    sizes: dict[str, float] = aggregation.tell(aggregation.gather(own, _Size), dict[str, _Size])
+    sizes: dict[str, float] = aggregation.tell(aggregation.gather(own, Count), dict[str, Count])
     if sizes.get(party.name) != own:
         raise Garbage(plan.aggregation.aggregator, "the sizes that the clients gave")
     return sizes
-
-
-def _test(
-    plan: TrainingPlan, network: nn.Module, tested: Examples | None, weights: Vector
-) -> Vector:
-    assert tested is not None
-    set_weights(network, weights)
-    tallies = tally_of(network, tested)
-    if plan.method is Method.CLIPPED_UPDATES:  # a whole party counts as one
-        tallies /= max(float(np.linalg.norm(tallies)), 1)
-    return (tallies * (1 - 1e-6)).astype(np.float32)

@@ -3,17 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from epsiledger.mechanisms.noise import Floats
-from epsiledger.workflows.learning.examples import Examples
 from epsiledger.workflows.learning.features import Label
 from epsiledger.workflows.learning.plans import Method, TrainingPlan
 from epsiledger.workflows.learning.tallies import (
     Scores,
     score_interval,
     score_name,
-    score_range,
     scores_of,
 )
 from epsiledger.workflows.outcomes import Accuracy
@@ -26,28 +22,21 @@ _LEAST_SIGNAL = 4
 class Measure:
     scores: Scores
     interval: tuple[float, float] | None  # of the score, where it is not exact
+    guessed: float | None = None  # the score of the best answer that is the same for every row
 
 
-def measured(tallies: Floats, deviation: float, label: Label) -> Measure | None:
+def measured(
+    tallies: Floats, deviation: float, label: Label, guessed: float | None = None
+) -> Measure | None:
     """None if they are of nobody, or drowned by noise of this deviation on each."""
     if tallies[0] <= _LEAST_SIGNAL * deviation:
         return None
     interval = score_interval(tallies, deviation, label) if deviation else None
-    return Measure(scores_of(tallies, label), interval)
+    return Measure(scores_of(tallies, label), interval, guessed)
 
 
-def guessed_score(examples: Examples, label: Label) -> float:
-    """Of the best answer that is the same for every row."""
-    targets = examples.targets
-    if label.classes:
-        return float(np.bincount(targets).max() / len(targets))
-    return float(np.abs(targets - np.median(targets)).mean()) / 2 * score_range(label)
-
-
-def judged(
-    plan: TrainingPlan, found: Mapping[str, Measure | None], guessed: float | None
-) -> tuple[Accuracy, str | None]:
-    """With a warning, for a model that may be of no use. `guessed` is on the public test data."""
+def judged(plan: TrainingPlan, found: Mapping[str, Measure | None]) -> tuple[Accuracy, str | None]:
+    """With a warning, for a model that may be of no use."""
     label = plan.design.label
     name, known = score_name(label), {key: each for key, each in found.items() if each}
     figures = {}
@@ -59,21 +48,26 @@ def judged(
     places = {
         "public": "on the public test data",
         "test": "on the parties' test rows",
-        "training": f"in the last rounds of {'local ' * is_local}training",
+        "training": "on the parties' training rows",
+        "rounds": f"in the last rounds of {'local ' * is_local}training",
     }
     source = next((each for each in places if each in known), None)
     if source is None:
-        unscored = _why_unscored(plan, "training" in found)
+        unscored = _why_unscored(plan, "rounds" in found)
         return Accuracy(summary=unscored), unscored
     score, interval = known[source].scores.score, known[source].interval
     summary = f"{name.replace('_', ' ').capitalize()} is {_shown(score)} {places[source]}"
+    guessed = known[source].guessed
+    if guessed is not None:
+        figures[f"guessed_{name}"] = guessed
     if "without_privacy" in known:
         baseline = known["without_privacy"].scores.score
         figures["lost"] = baseline - score if label.classes else score - baseline
         summary += f", against {_shown(baseline)} when trained without privacy on the public data"
     if interval:
         summary += f". Noise puts it between {_shown(interval[0])} and {_shown(interval[1])}"
-    warning = _warning(label, interval[0] if interval else score, guessed)
+    worst = (min if label.classes else max)(interval or [score])
+    warning = _warning(label, worst, guessed)
     summary += f". {warning}" if warning else "."
     return Accuracy(summary=summary, interval=interval, figures=figures), warning
 
@@ -99,7 +93,7 @@ def _warning(label: Label, score: float, guessed: float | None) -> str | None:
     if score > guessed if label.classes else score < guessed:
         return None
     usual = "commonest class" if label.classes else "median"
-    return f"The model scores no better than always answering the {usual}, at {_shown(guessed)}."
+    return f"The model may be no better than always answering the {usual}, at {_shown(guessed)}."
 
 
 def _shown(score: float) -> str:

@@ -9,9 +9,9 @@ from pydantic import Field, model_validator
 
 from epsiledger.errors import QueryRefused
 from epsiledger.mechanisms.fixed_steps import Steps
-from epsiledger.policy.columns import Model
 from epsiledger.policy.datasets import Name
 from epsiledger.workflows.erasures import Forgetting
+from epsiledger.workflows.learning.designs import Typed
 from epsiledger.workflows.learning.plans import Training, TrainingPlan, plan_training
 from epsiledger.workflows.learning.quoting import training_terms
 from epsiledger.workflows.settings import Setting
@@ -32,9 +32,7 @@ _SETTINGS = {
 }
 
 
-class Keeping(Model):
-    """In a spec, its `type` alone will do."""
-
+class Keeping(Typed):
     type: Literal["nothing", "history", "clusters"] = "nothing"
     every: Annotated[int, Field(ge=1, le=10_000)] = Field(
         default=2, description="A client's updates of so many rounds are kept as one."
@@ -57,11 +55,6 @@ class Keeping(Model):
     schedule: Annotated[Schedule, Field(max_length=MOST_PARTIES)] | None = Field(
         default=None, description="The clusters themselves, as a report gives them."
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_bare_type(cls, written: Any) -> Any:
-        return {"type": written} if isinstance(written, str) else written
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -142,6 +135,11 @@ class PreparedPlan(TrainingPlan):
     def measures_sizes(self) -> bool:
         """A count would carry a trace of everyone into every cluster and checkpoint."""
         return super().measures_sizes and self.keeps.type != "clusters"
+
+    @property
+    def server_momentum(self) -> float:
+        """It would mix the updates that are kept."""
+        return super().server_momentum if self.keeps.type == "nothing" else 0.0
 
     @property
     def spans(self) -> int:

@@ -88,8 +88,7 @@ def _learns(plan: UnlearningPlan, noised: str) -> dict[str, str]:
     }
     learns[plan.aggregator].append(f"The sum of the clients' {noised} figures for the check.")
     if rounds := plan.training if plan.compares else plan.working:
-        vector = "gradient" if rounds.method is Method.SHARED_GRADIENTS else "update"
-        for party, sentence in rounds.aggregation.learns(vector, is_private).items():
+        for party, sentence in rounds.aggregation.learns(rounds.vector_name, is_private).items():
             learns[party].append(f"{sentence} The model after each round.")
     if plan.method == "ascent":
         learns[plan.aggregator].append(f"Two {noised} updates of each client that leaves.")

@@ -13,7 +13,8 @@ from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.local import Descent
 from epsiledger.workflows.learning.networks import outputs_of, seeded, set_weights, trained
 from epsiledger.workflows.learning.optimisers import Optimiser
-from epsiledger.workflows.learning.plans import TALLIES, usual_rate
+from epsiledger.workflows.learning.plans import TALLIES
+from epsiledger.workflows.learning.tuning import usual_rate
 from epsiledger.workflows.unlearning.history import History
 from epsiledger.workflows.unlearning.public_files import unlabelled_inputs
 from epsiledger.workflows.unlearning.workshops import Workshop

@@ -17,7 +17,7 @@ from epsiledger.workflows.learning.local import Descent
 from epsiledger.workflows.learning.methods import AveragedUpdates
 from epsiledger.workflows.learning.networks import BuiltIn, rows_at_once, set_weights
 from epsiledger.workflows.learning.optimisers import Memory, Optimiser
-from epsiledger.workflows.learning.plans import usual_rate
+from epsiledger.workflows.learning.tuning import usual_rate
 from epsiledger.workflows.unlearning.workshops import Workshop
 
 _SAMPLE = 256  # people, in an exact job
@@ -65,6 +65,10 @@ class Newton(Optimiser):
 class NewtonUpdates(AveragedUpdates):
     _running: Memory = field(default_factory=dict)
 
+    @property
+    def signal(self) -> None:
+        """Its steps are not Adam's, so their length would change with the clip."""
+
     def descent(self, examples: Examples, weights: Vector, number: int) -> Descent:
         plan, latest = self.plan, self._fisher(examples, weights, number)
         fisher = self._running["fisher"] = _DECAY * self._running.get("fisher", latest) + latest
@@ -90,5 +94,5 @@ class NewtonUpdates(AveragedUpdates):
             people = np.random.default_rng((spec.seed, number)).permutation(examples.people)
             return squared_gradients(network, examples, people[:_SAMPLE], 1e3) * np.float32(1e6)
         people = poisson_sample(examples.people, spec.sample_rate)
-        summed = squared_gradients(network, examples, people, self.plan.clip)
+        summed = squared_gradients(network, examples, people, self.plan.clip())
         return noised(summed, self.noises.noise_multiplier).astype(np.float32)
