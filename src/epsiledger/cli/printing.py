@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, Literal
 
 import typer
@@ -140,7 +141,7 @@ def _for_spreadsheet(value: Any) -> Any:
 def print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], style: Style) -> None:
     if style == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows(map(_for_spreadsheet, row) for row in (header, *rows))
+        writer.writerows(map(_for_spreadsheet, row) for row in chain([header], rows))
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name in header:

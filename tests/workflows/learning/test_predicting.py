@@ -109,6 +109,16 @@ def test_workbooks_and_parquet_are_read_too(model):
     assert (prices(found), found[0]["more"]) == (EXPECTED, 0.5)
 
 
+@pytest.mark.parametrize("kind", ["real", "numeric"])
+def test_a_listed_number_is_found_in_a_file_of_32_bit_floats(tmp_path, kind):
+    columns = {"dose": {"type": kind, "values": [0.1, 0.7]}}
+    saved(tmp_path, design("linear", {"columns": columns}, NUMBER), [-1, 1, 0, 0])
+    path = tmp_path / "doses.parquet"
+    duckdb.sql("SELECT unnest([0.7, 0.1, 0.3])::FLOAT AS dose").to_parquet(str(path))
+    found, result = predict(tmp_path, path)
+    assert prices(found) == [10, 0, 5] and "as missing: 1," in result.stderr
+
+
 def test_each_row_of_a_long_file_gets_its_own_prediction_in_order(model):
     sizes = np.random.default_rng(0).integers(2000, size=5000)
     lines = [f"{at},{size},Paris,2020-01-11" for at, size in enumerate(sizes)]

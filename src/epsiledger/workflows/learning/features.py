@@ -60,6 +60,9 @@ def public_column(plans: Sequence[RowsPlan], name: str) -> Column:
 def positions(column: Column, cells: Iterable[Any]) -> NDArray[np.int64]:
     """Where each cell is among the column's values, or -1."""
     places = {value: at for at, value in enumerate(column.values or ())}
+    if column.type in (ColumnType.REAL, ColumnType.NUMERIC):  # a file may hold them in 32 bits
+        with np.errstate(over="ignore"):
+            places = {float(np.float32(value)): at for value, at in places.items()} | places
     return np.fromiter(map(places.get, cells, repeat(-1)), np.int64)
 
 
@@ -166,7 +169,7 @@ class Label(Model):
 
     def decode(self, outputs: Vector) -> list[Any]:
         if self.classes:
-            return [self.classes[at] for at in outputs.argmax(axis=1)]
+            return list(map(self.classes.__getitem__, outputs.argmax(axis=1).tolist()))
         low, high = ends_of(self.column)
         levels = np.clip(outputs[:, 0].astype(np.float64), -1, 1)
-        return list(map(float, (low + high) / 2 + levels * (high - low) / 2))
+        return list(((low + high) / 2 + levels * (high - low) / 2).tolist())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import closing
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -48,7 +49,7 @@ def read_table(path: Path, columns: Mapping[str, Column], kept: Iterable[str] = 
         scan = Scan(found, {found.columns[each].fresh(): found.columns[each] for each in wanted})
         with source.session() as session:
             rows = session.fetch(Writer(session.dialect).select(scan, scan.columns))
-    cells = {each: [row[at] for row in rows] for at, each in enumerate(wanted)}
+    cells = {each: list(map(itemgetter(at), rows)) for at, each in enumerate(wanted)}
     for each in pointed:
         cells[each] = [
             int(cell) if cell is not None and cell.is_integer() else cell for cell in cells[each]

@@ -10,10 +10,12 @@ from scipy.special import softmax
 from torch import nn
 
 from epsiledger.errors import SetupError
+from epsiledger.mechanisms.noise import Floats
 from epsiledger.policy.columns import SPELLINGS, Column, Spelling
+from epsiledger.workflows.aggregation.star import spans
 from epsiledger.workflows.learning.designs import Design, Images
 from epsiledger.workflows.learning.examples import image_inputs
-from epsiledger.workflows.learning.features import Columns, Encoding, ends_of, numbers, positions
+from epsiledger.workflows.learning.features import Columns, Encoding, ends_of
 from epsiledger.workflows.learning.files import read_arrays, read_table
 from epsiledger.workflows.learning.networks import outputs_of
 
@@ -41,14 +43,14 @@ class Reading:
 @dataclass(frozen=True)
 class Predictions:
     header: list[str]
-    rows: Iterator[list[Any]]
+    rows: Iterator[Sequence[Any]]
     notes: list[str]
 
 
 def predict_file(network: nn.Module, design: Design, path: Path, reading: Reading) -> Predictions:
     """In the file's order. Where no column is kept, each row has its number from 1."""
     inputs, label = design.inputs, design.label
-    cells: Columns = {}
+    kept: list[Sequence[Any]] = []
     if isinstance(inputs, Images):
         if reading.kept:
             raise SetupError("A file of images has no columns to keep.")
@@ -57,39 +59,39 @@ def predict_file(network: nn.Module, design: Design, path: Path, reading: Readin
     else:
         columns = {name: reading.applied(column) for name, column in inputs.columns.items()}
         cells = read_table(path, columns, reading.kept)
-        count, notes = len(next(iter(cells.values()))), list(_surprises(inputs, cells))
+        compact, kept = inputs.compact(cells), [cells[name] for name in reading.kept]
+        count, notes = len(compact), list(_surprises(inputs, cells, compact))
+    kept = kept or [range(1, count + 1)]
 
-    def rows() -> Iterator[list[Any]]:
-        for first in range(0, count, _ROWS_AT_ONCE):
-            places = range(first, min(first + _ROWS_AT_ONCE, count))
+    def rows() -> Iterator[Sequence[Any]]:
+        for span in spans(count, _ROWS_AT_ONCE):
             if isinstance(inputs, Images):
-                encoded = image_inputs(design, pixels, np.array(places))
+                encoded = image_inputs(design, pixels, np.arange(span.start, span.stop))
             else:
-                encoded = inputs.encode({name: cells[name][first : places.stop] for name in cells})
+                encoded = inputs.expanded(compact[span])
             outputs = outputs_of(network, encoded)
             chances = softmax(outputs.astype(np.float64), axis=1)[:, : len(label.classes)].round(6)
-            for at, value, own in zip(places, label.decode(outputs), chances.tolist(), strict=True):
-                yield [*([cells[name][at] for name in reading.kept] or [at + 1]), value, *own]
+            own = [column[span] for column in kept]
+            yield from zip(*own, label.decode(outputs), *chances.T.tolist(), strict=True)
 
     header = [*(reading.kept or ["row"]), f"predicted_{label.name}"]
     return Predictions(header + [f"chance_of_{each}" for each in label.classes], rows(), notes)
 
 
-def _surprises(encoding: Encoding, cells: Columns) -> Iterator[str]:
-    for name, column in encoding.columns.items():
-        is_filled = np.array([cell is not None for cell in cells[name]], bool)
-        if not is_filled.all():
+def _surprises(encoding: Encoding, cells: Columns, compact: Floats) -> Iterator[str]:
+    for (name, column), values in zip(encoding.columns.items(), compact.T, strict=True):
+        if empty := cells[name].count(None):
             yield (
-                f"Cells of `{name}` are empty: {(~is_filled).sum():,}. Rely on those rows only if "
+                f"Cells of `{name}` are empty: {empty:,}. Rely on those rows only if "
                 "the model was trained on many like them."
             )
         if column.values:
-            is_odd = is_filled & (positions(column, cells[name]) < 0)
+            odd = [at for at in np.flatnonzero(values < 0).tolist() if cells[name][at] is not None]
             how = "not among the model's values, and count as missing"
         else:
-            values, (low, high) = numbers(column, cells[name]), ends_of(column)
-            is_odd = (values < low) | (values > high)
+            low, high = ends_of(column)
+            odd = np.flatnonzero((values < low) | (values > high)).tolist()
             how = "outside the model's bounds, and count as the nearer one"
-        if is_odd.any():
-            first = cells[name][int(is_odd.argmax())]
-            yield f"Cells of `{name}` are {how}: {is_odd.sum():,}, such as `{str(first)[:80]}`."
+        if odd:
+            first = str(cells[name][odd[0]])[:80]
+            yield f"Cells of `{name}` are {how}: {len(odd):,}, such as `{first}`."
