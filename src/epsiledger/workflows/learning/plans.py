@@ -181,8 +181,10 @@ class TrainingPlan:
 
     def learning_rate(self, number: int, signal: float | None = None) -> float:
         """In that round. Over the second half it falls towards zero, which averages noise out."""
-        first = self.spec.learning_rate or usual_rate(self.design, self.optimiser, signal)
-        return first * min(1, 2 * (1 - number / self.rounds))
+        usual = usual_rate(self.design, self.optimiser, signal)
+        if self.local_steps > 1:  # Adam starts anew in each round, and its first steps are long
+            usual = min(usual, usual_rate(self.design, self.optimiser))
+        return (self.spec.learning_rate or usual) * min(1, 2 * (1 - number / self.rounds))
 
     @property
     def is_quantised(self) -> bool:

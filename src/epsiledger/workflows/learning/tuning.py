@@ -21,7 +21,7 @@ def usual_clip(design: Design, signal: float | None) -> float:
     if signal is None:
         return row_norm if design.label.classes else 1.0
     # A number's errors are a small part of its bounds, and its gradients are as small.
-    part = max(signal / 20, 0.25) if design.label.classes else max(signal / 600, 0.03)
+    part = max(signal**0.5 / 7, 0.25) if design.label.classes else max(signal / 600, 0.03)
     return row_norm * min(part, 2)
 
 
