@@ -45,14 +45,15 @@ def commands_to_run(page):
     scene = SCENES.get(str(page), Scene())
     return [
         command
-        for block in map(scene.filled_in, page.shell_blocks)
-        if not any(re.search(pattern, block) for pattern in EXEMPTIONS.values())
+        for block in page.shell_blocks
+        if not any(re.search(pattern, scene.filled_in(block)) for pattern in EXEMPTIONS.values())
         for command in commands_of(block)
     ]
 
 
 def script_for(command, scene, output):
     lines = [step for part, step in scene.before.items() if part in command]
+    command = scene.filled_in(command)
     step = f"{{ {command}\n}} >{output}.out 2>{output}.err <<<{shlex.quote(scene.typed)}"
     port = next((port for server, port in SERVERS.items() if re.search(server, command)), None)
     if port:

@@ -54,5 +54,5 @@ def test_a_missing_driver_gives_the_command_to_install_it(monkeypatch, scheme, d
     monkeypatch.delitem(
         sys.modules, f"epsiledger.analytics_backends.sources.{extra}", raising=False
     )
-    with pytest.raises(SetupError, match=rf"pip install '\.\[{extra}\]'"):
+    with pytest.raises(SetupError, match=rf"pip install 'epsiledger\[{extra}\]'"):
         open_source(f"{scheme}://127.0.0.1/data")

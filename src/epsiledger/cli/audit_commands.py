@@ -3,11 +3,17 @@
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from epsiledger.cli.options import DEFAULT_URL, LedgerUrl, State, Token, Url
+from epsiledger.cli.audit_sources import source_of
+from epsiledger.cli.options import LedgerUrl, State
+from epsiledger.cli.supplying import supplied_by
+from epsiledger.client.files import write_whole
+
+if TYPE_CHECKING:
+    from epsiledger.cli.checkpointing import Source
 
 audit = typer.Typer(help="Report on the ledger, export it and check it.", no_args_is_help=True)
 
@@ -52,7 +58,9 @@ def add_to(app: typer.Typer) -> None:
 
 
 @audit.command()
+@supplied_by(source_of)
 def report(
+    source: "Source",
     output: Output = None,
     format_name: Annotated[
         Format | None, typer.Option("--format", help="By default, the file's suffix, or JSON.")
@@ -62,14 +70,8 @@ def report(
     user: Only = None,
     dataset: Only = None,
     population: Only = None,
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Write the guarantee, spending, refusals, policy changes, approvals and lineage."""
-    from epsiledger.cli.audit_files import write_whole
-    from epsiledger.cli.audit_sources import source_of
 
     suffix = output.suffix[1:].lower() if output else ""
     if suffix and suffix not in list(Format) and not format_name:
@@ -77,22 +79,15 @@ def report(
     chosen = format_name or Format(suffix or Format.JSON)
     days = {"since": since and since.date(), "until": until and until.date()}
     filters = days | {"user": user, "dataset": dataset, "population": population}
-    write_whole(source_of(state, ledger, url, token).report(filters, chosen.value), output)
+    write_whole(source.report(filters, chosen.value), output)
 
 
 @audit.command()
-def export(
-    output: Output = None,
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
-) -> None:
+@supplied_by(source_of)
+def export(source: "Source", output: Output = None) -> None:
     """Write the whole history, without the policy's secrets, for `verify` to check offline."""
-    from epsiledger.cli.audit_files import write_whole
-    from epsiledger.cli.audit_sources import source_of
 
-    write_whole(source_of(state, ledger, url, token).export(), output)
+    write_whole(source.export(), output)
 
 
 @audit.command()
@@ -127,7 +122,9 @@ def keygen(file: Annotated[Path, typer.Argument(help="Keep it away from the ledg
 
 
 @audit.command()
+@supplied_by(source_of)
 def checkpoint(
+    source: "Source",
     key: Annotated[
         Path,
         typer.Option(
@@ -147,13 +144,8 @@ def checkpoint(
             "that --output would replace.",
         ),
     ] = None,
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Sign where the ledger's history now ends, to keep somewhere else."""
-    from epsiledger.cli.audit_sources import source_of
     from epsiledger.cli.checkpointing import write_checkpoint
 
-    write_checkpoint(source_of(state, ledger, url, token), key, after, output)
+    write_checkpoint(source, key, after, output)

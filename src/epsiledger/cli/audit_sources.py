@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
-from epsiledger.cli.options import goes_to_ledger
+from epsiledger.cli.options import DEFAULT_URL, LedgerUrl, State, Token, Url, goes_to_ledger
 from epsiledger.client.calls import Client
 
 if TYPE_CHECKING:
@@ -33,10 +32,10 @@ class ThroughGateway:
 
 
 def source_of(
-    state: Path | None, ledger_url: str | None, url: str, token: str
+    state: State = None, ledger: LedgerUrl = None, url: Url = DEFAULT_URL, token: Token = ""
 ) -> "OnLedger | ThroughGateway":
-    if goes_to_ledger(state, ledger_url, url, token):
+    if goes_to_ledger(state, ledger, url, token):
         from epsiledger.cli.audit_ledgers import OnLedger, served_ledger
 
-        return OnLedger(served_ledger(state, ledger_url))
+        return OnLedger(served_ledger(state, ledger))
     return ThroughGateway(Client(url, token))

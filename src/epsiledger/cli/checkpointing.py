@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from epsiledger.cli.audit_files import write_whole
 from epsiledger.cli.audit_ledgers import OnLedger
 from epsiledger.cli.audit_sources import ThroughGateway
 from epsiledger.cli.owner import open_ledger
+from epsiledger.client.files import write_whole
 from epsiledger.errors import SetupError
 from epsiledger.keys import public_key_of
 from epsiledger.ledger.checkpoints import load_key, new_key, read_checkpoint, sign

@@ -11,6 +11,7 @@ import typer
 
 from epsiledger.cli.options import DEFAULT_URL, AsJson, LedgerUrl, State, Token, Url
 from epsiledger.cli.printing import print_rows
+from epsiledger.cli.supplying import supplied_by
 from epsiledger.errors import SetupError, Unauthenticated
 from epsiledger.texts import printable
 
@@ -37,7 +38,7 @@ def add_to(main: typer.Typer) -> None:
     main.add_typer(app, name="erasure", help="Forget people, or a party, in queries and models.")
 
 
-def _erasures(url: str, token: str) -> "Erasures":
+def _erasures(url: Url = DEFAULT_URL, token: Token = "") -> "Erasures":
     from epsiledger.client.erasures import Erasures
 
     return Erasures(url, token)
@@ -63,7 +64,9 @@ def _print(erasure: "ErasureView", as_json: bool) -> None:
 
 
 @app.command()
+@supplied_by(_erasures)
 def request(
+    erasures: "Erasures",
     ids: Ids = None,
     file: IdFile = None,
     column: IdColumn = None,
@@ -76,8 +79,6 @@ def request(
     reference: Annotated[str, typer.Option(help="Such as a case number. Name nobody.")] = "",
     yes: Yes = False,
     as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Leave people out from now on, and withdraw every model that may hold them."""
     people = _people(ids, file, column)
@@ -85,7 +86,7 @@ def request(
         what = "everyone" if everyone else f"{len(people):,} ids, the first being {people[0]!r}"
         where = f"at {party}" if party else "wherever they appear"
         typer.confirm(f"Erase {what}, {where}? It cannot be undone.", abort=True, err=True)
-    filed = _erasures(url, token).file(
+    filed = erasures.file(
         people,
         everyone=everyone,
         party=party,
@@ -97,15 +98,15 @@ def request(
 
 
 @app.command("list")
+@supplied_by(_erasures)
 def list_erasures(
+    erasures: "Erasures",
     only_open: Annotated[bool, typer.Option("--open", help="Only those not yet done.")] = False,
     limit: Annotated[int, typer.Option(min=1)] = 50,
     as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """List the requests, newest first."""
-    found = list(islice(_erasures(url, token).each(only_open), limit))
+    found = list(islice(erasures.each(only_open), limit))
     if as_json:
         return print(json.dumps({"erasures": [each.model_dump(mode="json") for each in found]}))
     rows = (
@@ -119,41 +120,36 @@ def list_erasures(
 
 
 @app.command()
-def show(
-    erasure: ErasureId, as_json: AsJson = False, url: Url = DEFAULT_URL, token: Token = ""
-) -> None:
+@supplied_by(_erasures)
+def show(erasures: "Erasures", erasure: ErasureId, as_json: AsJson = False) -> None:
     """Show what is done for a request, what it waits for, and its certificates."""
-    _print(_erasures(url, token).get(erasure), as_json)
+    _print(erasures.get(erasure), as_json)
 
 
 @app.command()
+@supplied_by(_erasures)
 def resend(
+    erasures: "Erasures",
     erasure: ErasureId,
     ids: Ids = None,
     file: IdFile = None,
     column: IdColumn = None,
     party: Annotated[str | None, typer.Option(help="One that has lost its state.")] = None,
     as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Send a request's ids again, to each party or dataset that lacks them."""
-    _print(_erasures(url, token).resend(erasure, _people(ids, file, column), party), as_json)
+    _print(erasures.resend(erasure, _people(ids, file, column), party), as_json)
 
 
 @app.command("give-up")
+@supplied_by(_erasures)
 def give_up(
-    erasure: ErasureId,
-    job: str,
-    yes: Yes = False,
-    as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
+    erasures: "Erasures", erasure: ErasureId, job: str, yes: Yes = False, as_json: AsJson = False
 ) -> None:
     """Leave a withdrawn model without a replacement, and have its parties delete what they kept."""
     if not yes:
         typer.confirm("Only training anew can then replace it. Go on?", abort=True, err=True)
-    _print(_erasures(url, token).give_up(erasure, job), as_json)
+    _print(erasures.give_up(erasure, job), as_json)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import redirect_stdout
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from epsiledger.cli.options import DEFAULT_URL, AsJson, JobId, Token, Url
+from epsiledger.cli.supplying import supplied_by
 from epsiledger.errors import SetupError
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ def add_to(main: typer.Typer) -> None:
     main.add_typer(app, name="job", help="Compute across parties that each keep their own rows.")
 
 
-def _jobs(url: str, token: str) -> "Jobs":
+def _jobs(url: Url = DEFAULT_URL, token: Token = "") -> "Jobs":
     from epsiledger.client.jobs import Jobs
 
     return Jobs(url, token)
@@ -45,6 +47,18 @@ def _print_state(job: "JobView", as_json: bool) -> None:
     from epsiledger.cli.job_printing import print_state
 
     print(job.model_dump_json()) if as_json else print_state(job)
+
+
+def _watch(jobs: "Jobs", job: str, as_json: bool) -> None:
+    from epsiledger.cli.job_printing import progress_bars
+
+    with progress_bars() as show_progress:
+        try:
+            report = jobs.report(job, show_progress)
+        except KeyboardInterrupt:
+            print(f"The job goes on. `epsiledger job cancel {job}` stops it.", file=sys.stderr)
+            raise
+    _print_report(report, as_json)
 
 
 @app.command("try")
@@ -72,81 +86,75 @@ def kinds(kind: Annotated[str | None, typer.Argument()] = None) -> None:
 
 
 @app.command()
-def estimate(
-    spec: SpecFile, as_json: AsJson = False, url: Url = DEFAULT_URL, token: Token = ""
-) -> None:
+@supplied_by(_jobs)
+def estimate(jobs: "Jobs", spec: SpecFile, as_json: AsJson = False) -> None:
     """Show a job's price, its traffic and who would learn what, for free."""
     from epsiledger.cli.job_printing import print_estimate
 
-    found = _jobs(url, token).estimate(spec)
+    found = jobs.estimate(spec)
     print(found.model_dump_json()) if as_json else print_estimate(found)
 
 
 @app.command()
-def submit(
-    spec: SpecFile,
-    wait: Wait = False,
-    as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
-) -> None:
+@supplied_by(_jobs)
+def submit(jobs: "Jobs", spec: SpecFile, wait: Wait = False, as_json: AsJson = False) -> None:
     """Submit a job. It is charged and starts once every party's owner has approved."""
-    job = _jobs(url, token).submit(spec)
+    job = jobs.submit(spec)
     if not wait:
         return _print_state(job, as_json)
     print(f"Job {job.id} is submitted.", file=sys.stderr)
-    return watch(job.id, as_json, url, token)
+    return _watch(jobs, job.id, as_json)
 
 
 @app.command()
-def revise(
-    job: JobId, spec: SpecFile, as_json: AsJson = False, url: Url = DEFAULT_URL, token: Token = ""
-) -> None:
+@supplied_by(_jobs)
+def revise(jobs: "Jobs", job: JobId, spec: SpecFile, as_json: AsJson = False) -> None:
     """Change the spec of a job that has not been charged. Its approvals are void."""
-    _print_state(_jobs(url, token).revise(job, spec), as_json)
+    _print_state(jobs.revise(job, spec), as_json)
 
 
 @app.command("list")
+@supplied_by(_jobs)
 def list_jobs(
+    jobs: "Jobs",
     state: State | None = None,
     limit: Annotated[int, typer.Option(min=1)] = 50,
     as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """List your jobs and your parties', newest first."""
     from epsiledger.cli.job_printing import print_jobs
 
-    jobs = list(islice(_jobs(url, token).each(cast("JobState | None", state)), limit))
-    listed = {"jobs": [job.model_dump(mode="json") for job in jobs]}
-    print(json.dumps(listed)) if as_json else print_jobs(jobs)
+    found = list(islice(jobs.each(cast("JobState | None", state)), limit))
+    listed = {"jobs": [job.model_dump(mode="json") for job in found]}
+    print(json.dumps(listed)) if as_json else print_jobs(found)
 
 
 @app.command()
-def show(job: JobId, as_json: AsJson = False, url: Url = DEFAULT_URL, token: Token = "") -> None:
+@supplied_by(_jobs)
+def show(jobs: "Jobs", job: JobId, as_json: AsJson = False) -> None:
     """Show a job's spec, terms, approvals and report."""
     from epsiledger.cli.job_printing import print_job
 
-    found = _jobs(url, token).get(job)
+    found = jobs.get(job)
     print(found.model_dump_json()) if as_json else print_job(found)
 
 
 @app.command()
+@supplied_by(_jobs)
 def approve(
+    jobs: "Jobs",
     job: JobId,
     digest: Annotated[
         str | None, typer.Option(help="That of the job as you read it. Without it, you are asked.")
     ] = None,
     as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Approve a job for the parties that you own."""
     from epsiledger.cli.job_printing import print_job
 
-    jobs = _jobs(url, token)
     if digest is None:
-        print_job(found := jobs.get(job))
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            print_job(found := jobs.get(job))
         typer.confirm("Approve it?", abort=True, err=True)
         digest = found.digest
     _print_state(approved := jobs.approve(job, digest), as_json)
@@ -159,67 +167,43 @@ def approve(
 
 
 @app.command()
-def decline(
-    job: JobId,
-    reason: Reason = "",
-    as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
-) -> None:
+@supplied_by(_jobs)
+def decline(jobs: "Jobs", job: JobId, reason: Reason = "", as_json: AsJson = False) -> None:
     """Decline a job, as an owner."""
-    _print_state(_jobs(url, token).decline(job, reason), as_json)
+    _print_state(jobs.decline(job, reason), as_json)
 
 
 @app.command()
-def cancel(
-    job: JobId,
-    reason: Reason = "",
-    as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
-) -> None:
+@supplied_by(_jobs)
+def cancel(jobs: "Jobs", job: JobId, reason: Reason = "", as_json: AsJson = False) -> None:
     """Stop a job at every party. A charge is not refunded."""
-    _print_state(_jobs(url, token).cancel(job, reason), as_json)
+    _print_state(jobs.cancel(job, reason), as_json)
 
 
 @app.command()
-def resume(
-    job: JobId,
-    wait: Wait = False,
-    as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
-) -> None:
+@supplied_by(_jobs)
+def resume(jobs: "Jobs", job: JobId, wait: Wait = False, as_json: AsJson = False) -> None:
     """Go on with a failed job, without new approvals or a second charge."""
-    found = _jobs(url, token).resume(job)
-    watch(job, as_json, url, token) if wait else _print_state(found, as_json)
+    found = jobs.resume(job)
+    _watch(jobs, job, as_json) if wait else _print_state(found, as_json)
 
 
 @app.command()
-def watch(job: JobId, as_json: AsJson = False, url: Url = DEFAULT_URL, token: Token = "") -> None:
+@supplied_by(_jobs)
+def watch(jobs: "Jobs", job: JobId, as_json: AsJson = False) -> None:
     """Show a job's progress, and then its report."""
-    from epsiledger.cli.job_printing import progress_bars
-
-    with progress_bars() as show_progress:
-        try:
-            report = _jobs(url, token).report(job, show_progress)
-        except KeyboardInterrupt:
-            sys.exit(f"The job goes on. `epsiledger job cancel {job}` stops it.")
-    _print_report(report, as_json)
+    _watch(jobs, job, as_json)
 
 
 @app.command()
+@supplied_by(_jobs)
 def download(
-    job: JobId,
-    folder: Annotated[Path, typer.Argument(file_okay=False)] = Path(),
-    url: Url = DEFAULT_URL,
-    token: Token = "",
+    jobs: "Jobs", job: JobId, folder: Annotated[Path, typer.Argument(file_okay=False)] = Path()
 ) -> None:
     """Save a finished job's files, such as its model."""
-    jobs = _jobs(url, token)
     found = jobs.get(job)
     if not (found.report and found.report.files):
-        raise SetupError(f"The job is {found.state}, and has no files for you. {found.cause or ''}")
+        raise SetupError(f"There are no files for you. {found.standing}")
     paths = {name: folder / Path(name).name for name in found.report.files}
     if taken := [path for path in paths.values() if path.exists()]:
         raise SetupError(f"{taken[0]} is already there. Name another folder.")

@@ -51,7 +51,9 @@ def print_terms(terms: Explanation, price: JobPrice | None) -> None:
     if terms.bytes is not None:
         _say(f"Traffic: about {decimal(terms.bytes)}.")
     _say(*(f"EXACT DISCLOSURE, outside the guarantee: {each}" for each in terms.disclosures))
-    _say("", "Who learns what:", *(f"  {who}: {what}" for who, what in terms.learns.items()))
+    _say("", "Who learns what:")
+    for what in dict.fromkeys(terms.learns.values()):
+        _say(f"  {', '.join(who for who in terms.learns if terms.learns[who] == what)}: {what}")
     _say(f"  the submitter, the owners and the gateway: {terms.released}")
     if terms.assumptions:
         _say("", "It assumes:", *(f"  {each}" for each in terms.assumptions))
@@ -72,7 +74,7 @@ def print_estimate(estimate: JobEstimate) -> None:
 
 
 def print_state(job: JobSummary) -> None:
-    _say(f"Job {job.id} is {job.state}. {job.cause or ''}".strip())
+    _say(job.standing)
 
 
 def print_job(job: JobView) -> None:

@@ -45,9 +45,7 @@ def predict(
         from epsiledger.workflows.learning.model_files import MODEL_FILE, read_card, read_model
         from epsiledger.workflows.learning.predictions import Reading, predict_file
     except ImportError:
-        raise SetupError(
-            "Models need PyTorch. In epsiledger's folder, run: pip install '.[learn]'"
-        ) from None
+        raise SetupError("Models need PyTorch. Run: pip install 'epsiledger[learn]'") from None
 
     path = model / MODEL_FILE if model.is_dir() else model
     named = read_card(path).design.architecture.module

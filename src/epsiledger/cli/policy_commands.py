@@ -18,10 +18,13 @@ from epsiledger.cli.options import (
     Url,
     goes_to_ledger,
 )
+from epsiledger.cli.supplying import supplied_by
 from epsiledger.client.calls import Client
 
 if TYPE_CHECKING:
     from epsiledger.cli.owner_desk import OwnerDesk
+
+    Desk = GatewayDesk | OwnerDesk
 
 policy = typer.Typer(
     help="Check, change and approve the policy. With a token, a command goes through the gateway. "
@@ -42,8 +45,8 @@ def add_to(app: typer.Typer) -> None:
 
 
 def _desk(
-    state: Path | None, ledger: str | None, url: str, token: str
-) -> "GatewayDesk | OwnerDesk":
+    state: State = None, ledger: LedgerUrl = None, url: Url = DEFAULT_URL, token: Token = ""
+) -> "Desk":
     if not goes_to_ledger(state, ledger, url, token):
         return GatewayDesk(Client(url, token))
     from epsiledger.cli.owner_desk import OwnerDesk
@@ -74,107 +77,80 @@ def schema() -> None:
 
 
 @policy.command()
+@supplied_by(_desk)
 def show(
+    desk: "Desk",
     version: Version = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Print the policy, without its secrets, as a file to edit and apply."""
-    view = _desk(state, ledger, url, token).show(version)
+    view = desk.show(version)
     print(json.dumps(view["document"], indent=2) if as_json else view["yaml"].rstrip())
 
 
 @policy.command()
+@supplied_by(_desk)
 def enrol(
+    desk: "Desk",
     entries: Entries,
     grant: Annotated[
         list[str] | None, typer.Option(metavar="USER", help="Who may use their datasets.")
     ] = None,
     population: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Print the policy with new parties and their datasets, as a file to edit and apply."""
     from epsiledger.cli.entries import Entry, with_parties
 
-    shown = _desk(state, ledger, url, token).show(None)["document"]
+    shown = desk.show(None)["document"]
     print(with_parties(shown, map(Entry.load, entries), population, grant or ()), end="")
 
 
 @policy.command()
+@supplied_by(_desk)
 def history(
+    desk: "Desk",
     before: Annotated[int | None, typer.Option(min=1, max=2**31 - 1, help="This version.")] = None,
     diffs: Annotated[bool, typer.Option("--diff", help="Print each one's diff too.")] = False,
     as_json: AsJson = False,
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """List versions, newest first, with who changed what and why."""
-    page = _desk(state, ledger, url, token).history(before)
+    page = desk.history(before)
     print(json.dumps(page)) if as_json else printing.print_history(page, diffs)
 
 
 @policy.command()
-def diff(
-    file: File,
-    as_json: AsJson = False,
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
-) -> None:
+@supplied_by(_desk)
+def diff(desk: "Desk", file: File, as_json: AsJson = False) -> None:
     """Show what a file would change: who gains or loses, and how many queries remain."""
-    preview = _desk(state, ledger, url, token).preview(file)
+    preview = desk.preview(file)
     print(json.dumps(preview)) if as_json else printing.print_preview(preview, with_diff=True)
 
 
 @policy.command()
+@supplied_by(_desk)
 def apply(
-    file: File,
-    reason: Reason = "A policy file was applied.",
-    as_json: AsJson = False,
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
+    desk: "Desk", file: File, reason: Reason = "A policy file was applied.", as_json: AsJson = False
 ) -> None:
     """Apply a file's changes. Those that need a second approver are proposed."""
-    outcome = _desk(state, ledger, url, token).apply(file, reason)
+    outcome = desk.apply(file, reason)
     print(json.dumps(outcome)) if as_json else printing.print_outcome(outcome)
 
 
 @policy.command()
+@supplied_by(_desk)
 def freeze(
-    datasets: Datasets = None,
-    reason: Reason = "An emergency freeze.",
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
+    desk: "Desk", datasets: Datasets = None, reason: Reason = "An emergency freeze."
 ) -> None:
     """Stop all answers at once, on every gateway and open connection."""
-    printing.print_outcome(_desk(state, ledger, url, token).freeze(datasets or [], reason, True))
+    printing.print_outcome(desk.freeze(datasets or [], reason, True))
     print(f"Frozen until `epsiledger policy unfreeze`: {', '.join(datasets or ['all datasets'])}.")
 
 
 @policy.command()
-def unfreeze(
-    reason: Reason,
-    datasets: Datasets = None,
-    state: State = None,
-    ledger: LedgerUrl = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
-) -> None:
+@supplied_by(_desk)
+def unfreeze(desk: "Desk", reason: Reason, datasets: Datasets = None) -> None:
     """Lift a freeze. That loosens, so it may need a second approver."""
-    printing.print_outcome(_desk(state, ledger, url, token).freeze(datasets or [], reason, False))
+    printing.print_outcome(desk.freeze(datasets or [], reason, False))
 
 
 @policy.command()

@@ -28,6 +28,8 @@ class Client:
     def __init__(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
         if not token.strip() or not token.isascii():
             raise RequestFailed("Set EPSILEDGER_TOKEN to a token from `epsiledger token USER`.")
+        if not url.lower().startswith(("http://", "https://")):
+            raise RequestFailed(f"The gateway's URL must start with https:// or http://: {url}")
         if url.startswith("http:"):  # loading certificates is slow; this trusts none
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._url, self._http = url.rstrip("/"), httpx.Client(timeout=_TIMEOUT, verify=tls or True)

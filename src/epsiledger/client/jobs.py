@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from epsiledger.client.calls import RequestFailed, TypedClient
+from epsiledger.client.files import write_whole
 from epsiledger.errors import SetupError
 from epsiledger.policy.documents import load_document
 from epsiledger.workflows.views import (
@@ -102,19 +103,14 @@ class Jobs(TypedClient):
         """It waits for the job, and raises unless that ends well."""
         job = self.wait(job_id, watch)
         if job.report is None:
-            raise RequestFailed(f"The job {job.id} is {job.state}. {job.cause}", "job_failed")
+            way_on = f" `epsiledger job resume {job.id}` tries again." * job.can_resume
+            raise RequestFailed(job.standing + way_on, "job_failed")
         return job.report
 
     def download(self, job_id: str, name: str, to: Path) -> None:
         """`to` is left as it was unless the whole file arrives."""
-        partial = to.with_name(f".{to.name}.{uuid.uuid4().hex}")
-        try:
-            with partial.open("wb") as file:
-                path = f"/v1/jobs/{quote(job_id, safe='')}/files/{quote(name, safe='')}"
-                file.writelines(self._client.download(path))
-            partial.replace(to)
-        finally:
-            partial.unlink(missing_ok=True)
+        path = f"/v1/jobs/{quote(job_id, safe='')}/files/{quote(name, safe='')}"
+        write_whole(self._client.download(path), to)
 
     def _call(
         self, method: str, job_id: str, rest: str, body: dict[str, Any] | None = None

@@ -105,6 +105,11 @@ class JobSummary(BaseModel):
     def has_ended(self) -> bool:
         return self.state not in ("waiting", "approved", "running")
 
+    @property
+    def standing(self) -> str:
+        state = "has failed" if self.state == "failed" else f"is {self.state}"
+        return f"Job {self.id} {state}. {self.cause or ''}".strip()
+
 
 class JobView(JobSummary):
     digest: str = Field(description="Of the spec, the terms and the datasets. Owners approve it.")

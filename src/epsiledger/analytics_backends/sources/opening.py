@@ -45,8 +45,8 @@ def _open_extra(extra: str, url: str, schema: str | None) -> Source:
         adapter = import_module(f"{__package__}.{extra}")
     except ImportError:
         raise SetupError(
-            f"This source needs a driver that is not installed. In epsiledger's folder, run: "
-            f"pip install '.[{extra}]'"
+            f"This source needs a driver that is not installed. Run: "
+            f"pip install 'epsiledger[{extra}]'"
         ) from None
     opened: Source = adapter.Adapter(url, schema)
     return opened

@@ -62,7 +62,7 @@ class EncryptedSpec(Spec):
         if self.scheme == "ckks" and not find_spec("tenseal"):
             raise JobFailed(
                 f"The party {party.name} cannot use CKKS.",
-                "In epsiledger's folder there, run: pip install '.[ckks]'. Or use Paillier.",
+                "There, run `pip install 'epsiledger[ckks]'`. Or use Paillier.",
             )
 
     def join(self, party: Party, key_holder: str, computer: str) -> Scheme:

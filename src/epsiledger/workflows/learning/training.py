@@ -40,7 +40,7 @@ def rehearse(party: Party, plan: TrainingPlan) -> None:
     if plan.aggregation.method == "ckks" and not find_spec("tenseal"):
         raise JobFailed(
             f"The party {party.name} lacks tenseal.",
-            "In epsiledger's folder there, run: pip install '.[ckks]'",
+            "There, run `pip install 'epsiledger[ckks]'`.",
         )
     if party.held:
         for sql in filter(None, (spec.sql, spec.test_sql)):

@@ -84,7 +84,7 @@ class Agent:
                 for subject in filter(None, map(self._run, calls.errands if calls else ())):
                     client.post(f"{ours}/errands/{subject}", headers=self._own.headers())
             except (httpx.HTTPError, ValidationError) as error:
-                return self._report(f"No gateway answers at {gateway}: {error}")
+                return self._report(f"No gateway answers at {gateway} ({error}).")
             if calls is None:
                 return self._report(f"{gateway} refuses: {_detail(reply)}")
             if self._trouble is not None:

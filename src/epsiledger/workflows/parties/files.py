@@ -138,5 +138,6 @@ def read_key(state: Path) -> Ed25519PrivateKey:
         return Ed25519PrivateKey.from_private_bytes(bytes.fromhex((state / KEY_FILE).read_text()))
     except (FileNotFoundError, ValueError):
         raise SetupError(
-            f"{state / KEY_FILE} is missing or damaged. `epsiledger party init` makes a key."
+            f"{state / KEY_FILE} is missing or damaged. Restore it, or make a new party with "
+            "`epsiledger party init` in another folder."
         ) from None

@@ -232,7 +232,7 @@ def _import_extras(spec: Spec) -> None:
         except ImportError:
             raise JobFailed(
                 f"It lacks {module}.",
-                f"In epsiledger's folder there, run: pip install '.[{extra}]'",
+                f"There, run `pip install 'epsiledger[{extra}]'`.",
             ) from None
 
 

@@ -1,4 +1,4 @@
-"""Writing what an audit command makes."""
+"""Write a download, a report or an export, whole or not at all."""
 
 import sys
 from collections.abc import Iterable
