@@ -152,7 +152,6 @@ SCENES = {
         first_owner,
         placeholders=HERE,
         before={
-            "policy enrol": "export EPSILEDGER_TOKEN=$(epsiledger token cora)",
             "token olga": "until grep -qs connected $STEPS/*.err; do kill -0 $!; sleep 0.1; done",
         },
         shows=("Pinned south", "The party north is connected"),

@@ -13,7 +13,7 @@ from epsiledger.policy.documents import read_as
 from epsiledger.workflows.kinds import read_spec
 from epsiledger.workflows.parties.approvals import approve_here
 from epsiledger.workflows.parties.checks import check_offer
-from epsiledger.workflows.parties.erasing import carry_out
+from epsiledger.workflows.parties.erasing import Told, carry_out, erased_in, sealed
 from epsiledger.workflows.parties.files import PartyFile
 from epsiledger.workflows.parties.spending import Account
 from epsiledger.workflows.settings import Setting
@@ -90,7 +90,7 @@ def test_all_jobs_together_stay_within_its_own_budget(north):
     [
         ({"epsilon": 900}, "past the `budget`"),
         ({"epsilon": 1, "delta": 5e-6}, "past the `budget`"),
-        ({"exact": True}, "has not approved it at the party"),
+        ({"exact": True}, "is not approved at the party"),
         ({"exact": True, "terms": {"disclosures": []}}, "not those of the spec"),
         ({"terms": {"price": None}}, "not those of the spec"),
         ({"terms": {"figures": {"noise": 0.0}}}, "not those of the spec"),
@@ -135,14 +135,29 @@ def test_the_policy_can_drop_a_column_and_choose_bounds(north, columns):
 
 def test_an_approval_at_the_party_covers_one_run_of_what_was_shown(north, desk):
     shown = desk.jobs().submit(probe(exact=True))
-    approve_here(north.own.state, shown)
+    approve_here(north.own, shown, frozenset())
     other_bounds = north.setting_with((*TABLE, "columns", "x", "bounds"), [0, 1])
     for changed in ({"job": OTHER}, {"megabytes": 1}, {"setting": other_bounds}):
-        with pytest.raises(JobFailed, match="has not approved it at the party"):
+        with pytest.raises(JobFailed, match="approved at the party"):
             north.run(north.offer(**{"job": shown.id, "exact": True} | changed))
     north.run(north.offer(shown.id, exact=True))
     with pytest.raises(JobFailed, match="already run"):
         north.run(north.offer(shown.id, attempt=2, exact=True))
+
+
+def test_erasures_cannot_narrow_an_approved_disclosure(north, desk):
+    shown = desk.jobs().submit(probe(exact=True))
+    approve_here(north.own, shown, frozenset())
+    box = sealed(Told(ids={"1"}, datasets={}), north.setting["parties"]["north"]["key"])
+    carry_out(north.own, Errand(party="north", subject=OTHER, sealed=box.hex()))
+    with pytest.raises(JobFailed, match="people were erased"):
+        north.run(north.offer(shown.id, exact=True))
+    approve_here(north.own, shown, frozenset({"1"}))
+    north.run(north.offer(shown.id, exact=True))
+
+    whole = north.setting | {"erasures": {OTHER: {"scope": "client", "parties": ["north"]}}}
+    with pytest.raises(JobFailed, match="All its data is erased"):
+        erased_in(north.own, Setting.model_validate(whole), reads_erased=False)
 
 
 def test_only_the_same_job_resumes_for_free_and_only_with_its_folder(north):

@@ -44,7 +44,7 @@ def test_the_relay_sees_no_input(open_desk, monkeypatch):
         point_parties_at(trial, dict.fromkeys(spec["parties"], (desk.url,)))
         job = desk.jobs().submit(spec)
         for party in job.parties:
-            approve_here(trial.site.state_of(party.name), job)
+            approve_here(trial.files[party.name], job, frozenset())
             desk.jobs(party.owners[0]).approve(job.id, job.digest)
         assert desk.jobs().report(job.id).result == pytest.approx(secret + 1)
 

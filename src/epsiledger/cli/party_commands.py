@@ -113,6 +113,7 @@ def approve(job: JobId, file: File = DEFAULT_FILE, token: Token = "") -> None:
     from epsiledger.cli.job_printing import print_job, print_state
     from epsiledger.client.jobs import Jobs
     from epsiledger.workflows.parties.approvals import approve_here
+    from epsiledger.workflows.parties.erasing import erased_ids
 
     own = _own(file)
     with Jobs(own.gateways[0], token, own.tls) as jobs:
@@ -120,9 +121,14 @@ def approve(job: JobId, file: File = DEFAULT_FILE, token: Token = "") -> None:
         if own.name not in (each.name for each in found.parties):
             raise SetupError(f"The party {own.name} has no part in this job.")
         print_job(found)
+        if erased := erased_ids(own):
+            print(f"Erasures leave out {len(erased):,} ids. `epsiledger party erasures` has more.")
         typer.confirm("Approve it?", abort=True, err=True)
-        approve_here(own.state, found)  # first, since the last approval starts the job
-        print_state(jobs.approve(found.id, found.digest))
+        approve_here(own, found, erased)  # first, since the last approval starts the job
+        approved = jobs.approve(found.id, found.digest)
+    if approved.can_resume:
+        return print(f"It is approved here. {approved.user} can run `epsiledger job resume {job}`.")
+    return print_state(approved)
 
 
 @app.command()

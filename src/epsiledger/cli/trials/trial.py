@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from multiprocessing import forkserver
@@ -19,12 +20,13 @@ from epsiledger.client.jobs import Jobs
 from epsiledger.errors import SetupError
 from epsiledger.policy.documents import read_as
 from epsiledger.workflows.parties.approvals import approve_here
+from epsiledger.workflows.parties.erasing import erased_ids
 from epsiledger.workflows.parties.files import PartyFile
 from epsiledger.workflows.views import JobView, Report
 
 Watch = Callable[[JobView], object]
 
-_SECONDS_TO_STOP = 10
+_SECONDS_TO_STOP = _SECONDS_FOR_ERASURES = 10
 
 
 def warm_up(modules: Iterable[str] = ()) -> None:
@@ -47,6 +49,7 @@ class Trial:
         self._new_process = ForkProcess if may_fork else ForkServerProcess
         self.processes: dict[str | None, BaseProcess] = {}  # None is the gateway
         self.url, self.ids = "", dict[str, str]()
+        self.files: dict[str, PartyFile] = {}
         self._clients: dict[str, Jobs] = {}
         with ExitStack() as self._resources:
             folder = self._resources.enter_context(
@@ -83,7 +86,8 @@ class Trial:
 
     def start_party(self, party: str, **changes: Any) -> None:
         settings = self.site.party_file(party, self.url, self.ledger_key) | changes
-        self._start(party, processes.serve_party, read_as(PartyFile, settings, "`try` section"))
+        self.files[party] = read_as(PartyFile, settings, "`try` section")
+        self._start(party, processes.serve_party, self.files[party])
 
     def _stop(self) -> None:
         for process in self.processes.values():
@@ -107,9 +111,21 @@ class Trial:
     def approve(self, job: JobView) -> JobView:
         for party in job.parties:
             if job.is_disclosure:
-                approve_here(self.site.state_of(party.name), job)
+                self._await_erasures(party.name)
+                approve_here(self.files[party.name], job, erased_ids(self.files[party.name]))
             approved = self.client(owner_of(party.name)).approve(job.id, job.digest)
         return approved
+
+    def _await_erasures(self, party: str) -> None:
+        """One that reached it after an approval there would void that."""
+        with Erasures(self.url, self.tokens[OFFICER]) as erasures:
+            deadline = time.monotonic() + _SECONDS_FOR_ERASURES
+            while time.monotonic() < deadline and any(
+                (step.about, step.name, step.is_done) == ("party", party, False)
+                for erasure in erasures.each(only_open=True)
+                for step in erasures.get(erasure.id).steps
+            ):
+                time.sleep(0.05)
 
     def run_earlier(self, watch: Watch = lambda _: None) -> None:
         for name, spec in self.site.before.items():

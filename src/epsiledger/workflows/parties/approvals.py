@@ -1,5 +1,9 @@
 """Approvals that an owner gives at the party itself. No budget bounds a disclosure, so the
-gateway's word that it was approved is not enough."""
+gateway's word that it was approved is not enough.
+
+One covers the job as its owner was shown it, and not the digest that came with that. It also
+covers who was erased by then, since erasing all but one would leave an exact result about them.
+"""
 
 import hashlib
 import json
@@ -9,29 +13,36 @@ from typing import Any
 
 from epsiledger.errors import JobFailed
 from epsiledger.workflows.parties.disks import keep_text
+from epsiledger.workflows.parties.erasing import erased_ids
+from epsiledger.workflows.parties.files import PartyFile
+from epsiledger.workflows.settings import Setting
+from epsiledger.workflows.terms import Terms
+from epsiledger.workflows.tickets import Offer
 from epsiledger.workflows.views import Explanation, JobView
 
 
-def approve_here(state: Path, job: JobView) -> None:
-    """It covers the job as its owner was shown it, and not the digest that came with that."""
-    keep_text(_path(state, job.id), _shown(job.spec, job.rests_on["datasets"], job.terms))
+def approve_here(own: PartyFile, job: JobView, erased: frozenset[str]) -> None:
+    keep_text(_path(own, job.id), _hash(job.spec, job.rests_on["datasets"], job.terms, erased))
 
 
-def check_approved_here(
-    state: Path, job: str, spec: Mapping[str, Any], datasets: object, terms: Explanation
-) -> None:
-    path = _path(state, job)
-    if not path.exists() or path.read_text() != _shown(spec, datasets, terms):
+def check_approved_here(own: PartyFile, offer: Offer, setting: Setting, terms: Terms) -> None:
+    way_out = f"Its owner can run `epsiledger party approve {offer.job}` there."
+    if not (path := _path(own, offer.job)).exists():
+        raise JobFailed("This job is a disclosure, and is not approved at the party.", way_out)
+    rests_on = setting.model_dump(mode="json", include={"datasets"}, exclude_defaults=True)
+    if path.read_text() != _hash(offer.spec, rests_on["datasets"], terms, erased_ids(own)):
         raise JobFailed(
-            "This job is a disclosure, and its owner has not approved it at the party.",
-            f"They can run `epsiledger party approve {job}` there.",
+            "The job has changed, or people were erased, since it was approved at the party.",
+            way_out,
         )
 
 
-def _path(state: Path, job: str) -> Path:
-    return state / "approvals" / Path(job).name
+def _path(own: PartyFile, job: str) -> Path:
+    return own.state / "approvals" / Path(job).name
 
 
-def _shown(spec: Mapping[str, Any], datasets: object, terms: Explanation) -> str:
+def _hash(
+    spec: Mapping[str, Any], datasets: object, terms: Explanation, erased: frozenset[str]
+) -> str:
     words = terms.model_dump(mode="json", include=set(Explanation.model_fields))
-    return hashlib.sha256(json.dumps([spec, datasets, words]).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([spec, datasets, words, sorted(erased)]).encode()).hexdigest()

@@ -35,8 +35,7 @@ def check_offer(own: PartyFile, offer: Offer, spec: Spec, setting: Setting, term
         raise JobFailed("The gateway's terms are not those of the spec.")
     account.check(offer, terms)
     if terms.disclosures or not terms.price:
-        datasets = setting.model_dump(mode="json", include={"datasets"}, exclude_defaults=True)
-        check_approved_here(own.state, offer.job, offer.spec, datasets["datasets"], terms)
+        check_approved_here(own, offer, setting, terms)
 
 
 def _check_parties(own: PartyFile, offer: Offer, spec: Spec, setting: Setting) -> None:

@@ -92,9 +92,15 @@ def kept(own: PartyFile, erasure: str) -> Told:
         ) from None
 
 
+def erased_ids(own: PartyFile) -> frozenset[str]:
+    return frozenset[str]().union(*(kept(own, each).ids for each in kept_erasures(own)))
+
+
 def erased_in(own: PartyFile, setting: Setting, reads_erased: bool) -> Erased:
     ours = {name: each for name, each in setting.erasures.items() if own.name in each.parties}
     served = ours.keys() & setting.serves.keys() if reads_erased else set()
+    if any(ours[each].scope == "client" for each in ours.keys() - served):
+        raise JobFailed("All its data is erased, so it takes part only to be forgotten.")
 
     def people(erasures: Collection[str]) -> People | None:
         if any(ours[each].scope == "client" for each in erasures):
