@@ -230,6 +230,17 @@ def test_it_stops_when_cancelled_or_frozen(gateway, budgeted, path, body, cause)
     assert len(fleet.rounds) == 1
 
 
+def test_its_job_shows_how_far_it_is(gateway, budgeted):
+    job, seen = gateway.submit(**NEARLY_EXACT | {"rounds": 3}), []
+
+    def reply(message):
+        seen.append(gateway.job(job)["parties"][0]["progress"])
+        return moving_by(0)(message)
+
+    budgeted(job).start(Fleet(1, reply), zeros())
+    assert seen[-1] == {"step": "training", "done": 2, "of": 3}
+
+
 def test_a_paid_run_outlasts_a_gateway_that_stops_answering(gateway, budgeted):
     strategy = budgeted(gateway.submit(**NEARLY_EXACT | {"rounds": 3}))
 

@@ -11,7 +11,7 @@ from epsiledger.errors import Conflict, Forbidden, QueryRefused, SourceUnavailab
 from epsiledger.gateway.erasures import filing, upkeep
 from epsiledger.gateway.erasures.errands import acknowledge
 from epsiledger.gateway.erasures.showing import view_of
-from epsiledger.gateway.jobs import decisions, runs
+from epsiledger.gateway.jobs import decisions, elsewhere
 from epsiledger.ledger.erasures import Errand, KeptIds
 from epsiledger.ledger.jobs import find_job
 from epsiledger.workflows.erasure_views import Filing, Resending
@@ -65,11 +65,11 @@ class Office:
 
     def start(self, job):
         decisions.approve(self.gateway, self.ana, job, self.job(job).digest)
-        return runs.start_elsewhere(self.gateway, self.ana, job).id
+        return elsewhere.start(self.gateway, self.ana, job).id
 
     def finish(self, job):
         outcome = Outcome(result=1, accuracy=Accuracy(summary="Noised."))
-        return runs.finish_elsewhere(self.gateway, self.ana, job, outcome).id
+        return elsewhere.finish(self.gateway, self.ana, job, outcome).id
 
     def view(self, request):
         upkeep.advance(self.gateway)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from epsiledger.client.calls import RequestFailed
-from epsiledger.gateway.jobs.runs import Lease
+from epsiledger.gateway.jobs.leases import Lease
 from tests.support.jobs import probe
 
 

@@ -10,9 +10,9 @@ import pytest
 
 from epsiledger.client.calls import Client
 from epsiledger.client.jobs import Jobs
+from epsiledger.gateway.jobs.leases import Lease, Lost
 from epsiledger.gateway.jobs.queue import calls_for, fail_abandoned, note_visit
 from epsiledger.gateway.jobs.rooms import Room
-from epsiledger.gateway.jobs.runs import Lease, Lost
 from epsiledger.workflows.frames import Frame
 from epsiledger.workflows.parties.approvals import approve_here
 from epsiledger.workflows.parties.encoding import encode

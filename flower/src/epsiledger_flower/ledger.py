@@ -39,15 +39,14 @@ class Job:
         """It succeeds once for a job, wherever it is called from."""
         return self._allowance(self._ask("POST", f"{self._path}/start"))
 
-    def objection(self) -> LedgerError | None:
-        """Why a paid run must stop: its job has ended, or the policy no longer allows it."""
-        job = self._ask("GET", self._path)
-        if job["state"] != "running":
-            return LedgerError(f"The job {self.id} is {job['state']}, so the run stops.")
+    def renew(self, rounds: int, allowance: Allowance) -> LedgerError | None:
+        """Show that the run lives. It gives the reason if a paid run must stop: its job has ended,
+        or the policy no longer allows it."""
+        progress = {"step": "training", "done": rounds, "of": int(allowance.rounds)}
         try:
-            self._ask("POST", "estimate", job["spec"])
+            self._ask("POST", f"{self._path}/renew", progress)
         except LedgerError as error:
-            if error.code != "forbidden":
+            if error.code not in ("conflict", "forbidden"):
                 raise
             return error
         return None

@@ -105,7 +105,7 @@ class Budgeted(Strategy):
         else:
             objection = None
             with _only_a_warning():
-                objection = self._job.objection()
+                objection = self._job.renew(self._rounds_used, self._paid)
             if objection:
                 raise objection
         self._rounds_used += 1

@@ -1,8 +1,16 @@
 """Wakes those who wait on the event loop, from any thread."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from anyio.to_thread import run_sync
+
+T = TypeVar("T")
+
+_LOOK_SECONDS = 1  # between looks for what other gateways have done
 
 
 class News:
@@ -32,6 +40,16 @@ class News:
             yield heard
         finally:
             self._listeners.remove(listener)
+
+    async def until(self, look: Callable[[], T], is_news: Callable[[T], bool], seconds: float) -> T:
+        """What `look` finds, once it is news or the time is up."""
+        deadline = time.monotonic() + seconds
+        with self.listening() as heard:
+            while True:
+                found = await run_sync(look)
+                if is_news(found) or self.is_closed or time.monotonic() >= deadline:
+                    return found
+                await pause(heard, min(_LOOK_SECONDS, deadline - time.monotonic()))
 
 
 async def pause(heard: asyncio.Event, seconds: float) -> None:

@@ -1,5 +1,6 @@
 """Listen on ports, and serve the gateway's doors there."""
 
+import asyncio
 import socket
 import ssl
 from pathlib import Path
@@ -9,6 +10,7 @@ from anyio.to_thread import current_default_thread_limiter
 
 from epsiledger.errors import SetupError
 from epsiledger.gateway.admission import THREADS
+from epsiledger.gateway.chores import do_chores
 from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.http import create_app
 from epsiledger.gateway.jobs.relay import Relay
@@ -88,11 +90,12 @@ class Doors(uvicorn.Server):
             await self._wire.start()
         await super().startup(sockets)
         self._monitor.start()
-        self.relay.start()
+        self._chores = asyncio.create_task(do_chores(self._gateway))
         note("started", policy_version=self._gateway.stored.version)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await self.relay.stop()
+        self._gateway.job_news.close()
+        await asyncio.gather(self._chores, self.relay.emptied())
         await super().shutdown(sockets)
         if self._wire:
             await self._wire.stop()

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MOST_PARTIES = 64
 
 Sql = Annotated[str, Field(min_length=1, max_length=100_000)]
+StallSeconds = Annotated[float, Field(ge=1, le=86_400)]
 
 
 class Spec(Model, ABC):
@@ -41,7 +42,7 @@ class Spec(Model, ABC):
     epsilon: Epsilon | None = Field(default=None, description="The price of the whole job.")
     delta: Annotated[float, Field(ge=0, lt=1)] | None = None
     exact: bool = Field(default=False, description="Without noise, as a disclosure.")
-    stall_seconds: Annotated[float, Field(ge=1, le=86_400)] = Field(
+    stall_seconds: StallSeconds = Field(
         default=600, description="How long a party waits for another's next message."
     )
     replaces: Id | None = Field(default=None, description="A job whose model has been withdrawn.")

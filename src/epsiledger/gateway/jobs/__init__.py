@@ -2,6 +2,7 @@
 
 submit → price → each owner approves → charge → run → release with a report
 
-`drafts.py` prices, `decisions.py` has what people do, `queue.py` calls the agents, `runs.py`
-charges and records, and `rooms.py` relays.
+`drafts.py` prices, `decisions.py` has what people do, and `queue.py` calls the agents. `relay.py`
+lets each into its job's room, `rooms.py`, which writes through `leases.py`. `runs.py` charges and
+releases, for rooms and for `elsewhere.py`.
 """

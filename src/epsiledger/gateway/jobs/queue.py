@@ -1,8 +1,10 @@
 """Which jobs each agent should be running, and giving up on those that cannot be."""
 
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
+from sqlalchemy import Row
 from sqlmodel import col, select
 
 from epsiledger.gateway.gateway import Gateway
@@ -55,18 +57,25 @@ def calls_for(gateway: Gateway, party: str) -> list[Call]:
 
 def fail_abandoned(gateway: Gateway) -> None:
     now, present = gateway.ledger.now(), present_parties(gateway.ledger)
-    for job in gateway.ledger.fetch_shared(_UNDER_WAY):
-        patience, cause = job.spec["stall_seconds"], None
-        absent = [] if job.terms["runs_elsewhere"] else sorted(job.spec["parties"].keys() - present)
-        if job.leased_until:
-            if now - job.leased_until > timedelta(seconds=SECONDS_WITHOUT_A_GATEWAY):
-                cause = "Its gateway stopped, and its parties reached no other in time."
-        elif absent and now - job.changed_at > timedelta(seconds=patience):
-            cause = f"The party {absent[0]} {not_connected(patience)}"
-        if cause:
-            with changing(gateway, job.id) as change:
-                if (change.job.changed_at, change.job.leased_until) == job[-2:]:
+    for seen in gateway.ledger.fetch_shared(_UNDER_WAY):
+        if cause := _abandonment(seen, now, present):
+            with changing(gateway, seen.id) as change:
+                job = change.job
+                if (job.changed_at, job.leased_until) == (seen.changed_at, seen.leased_until):
                     change.fail(cause)
+
+
+def _abandonment(job: Row[*tuple[Any, ...]], now: datetime, present: set[str]) -> str | None:
+    patience = job.spec["stall_seconds"]
+    lapsed = (now - (job.leased_until or now)).total_seconds()
+    if job.terms["runs_elsewhere"]:
+        return f"Whatever runs it has been silent for {patience:g} s." if lapsed > 0 else None
+    if lapsed > SECONDS_WITHOUT_A_GATEWAY:
+        return "Its gateway stopped, and its parties reached no other in time."
+    absent = job.spec["parties"].keys() - present
+    if absent and not job.leased_until and (now - job.changed_at).total_seconds() > patience:
+        return f"The party {min(absent)} {not_connected(patience)}"
+    return None
 
 
 def not_connected(seconds: float) -> str:

@@ -1,11 +1,8 @@
 """The parties' door: who they are, what they should run, and the room of each job."""
 
 import asyncio
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import TypeVar
 
 from anyio.to_thread import run_sync
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -13,13 +10,10 @@ from fastapi import WebSocket, WebSocketDisconnect
 
 from epsiledger.errors import LedgerUnavailable, Problem, Unauthenticated
 from epsiledger.gateway.erasures.errands import errands_for
-from epsiledger.gateway.erasures.upkeep import advance
 from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.http_problems import log_failure
-from epsiledger.gateway.jobs.queue import fail_abandoned
+from epsiledger.gateway.jobs.leases import Lease, Lost
 from epsiledger.gateway.jobs.rooms import Line, Room
-from epsiledger.gateway.jobs.runs import Lease, Lost
-from epsiledger.gateway.news import pause
 from epsiledger.keys import public_key_of
 from epsiledger.ledger.glances import glance
 from epsiledger.ledger.jobs import SIGNING_KEY, find_job
@@ -27,18 +21,15 @@ from epsiledger.ledger.named_secrets import named_secret
 from epsiledger.workflows import frames
 from epsiledger.workflows.tickets import Pass, checked
 
-T = TypeVar("T")
-
-_LOOK_SECONDS = 1  # between looks for what other gateways have done
-_SWEEP_SECONDS = 5
+_Attempt = tuple[str, int]  # a job's id, and which run of it
 
 
 class Relay:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._rooms: dict[tuple[str, int], Room] = {}
+        self._rooms: dict[_Attempt, Room] = {}
         self._opening = asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._carrying: dict[_Attempt, asyncio.Task[None]] = {}
 
     @cached_property
     def _key(self) -> Ed25519PrivateKey:
@@ -69,16 +60,6 @@ class Relay:
         if shown.ledger_key != self.ledger_key:
             raise Unauthenticated("The `ledger_key` in the party's file is not this ledger's.")
 
-    async def until(self, look: Callable[[], T], is_news: Callable[[T], bool], seconds: float) -> T:
-        """What `look` finds, once it is news or the time is up."""
-        news, deadline = self._gateway.job_news, time.monotonic() + seconds
-        with news.listening() as heard:
-            while True:
-                found = await run_sync(look)
-                if is_news(found) or news.is_closed or time.monotonic() >= deadline:
-                    return found
-                await pause(heard, min(_LOOK_SECONDS, deadline - time.monotonic()))
-
     async def connect(self, socket: WebSocket, party: str, job_id: str, attempt: int) -> None:
         try:
             await run_sync(self.recognise, party, socket.headers.get("Authorization"))
@@ -106,55 +87,31 @@ class Relay:
         return None
 
     async def _room(self, party: str, job_id: str, attempt: int) -> Room | None:
-        job = await run_sync(find_job, self._gateway.ledger, job_id)
+        """None while another gateway has the job, or this one is stopping."""
+        gateway, key = self._gateway, (job_id, attempt)
+        if (room := self._rooms.get(key)) and party in room.names:
+            return room
+        job = await run_sync(find_job, gateway.ledger, job_id)
         if job is None or party not in job.spec["parties"] or job.terms["runs_elsewhere"]:
             raise Lost
         async with self._opening:
-            is_new = (job_id, attempt) not in self._rooms and not self._gateway.job_news.is_closed
-            if is_new and (lease := await run_sync(Lease.take, self._gateway, job_id, attempt)):
-                self._rooms[job_id, attempt] = Room(lease, self._key)
-                self._keep(asyncio.create_task(self._carry(job_id, attempt)))
-        return self._rooms.get((job_id, attempt))
+            is_new = key not in self._rooms and not gateway.job_news.is_closed
+            if is_new and (lease := await run_sync(Lease.take, gateway, job_id, attempt)):
+                self._rooms[key] = Room(lease, self._key)
+                self._carrying[key] = asyncio.create_task(self._carry(key))
+        return self._rooms.get(key)
 
-    async def _carry(self, job_id: str, attempt: int) -> None:
+    async def _carry(self, key: _Attempt) -> None:
         try:
-            await self._rooms[job_id, attempt].carry()
+            await self._rooms[key].carry()
         except Exception as error:
             log_failure(error)
         finally:
-            del self._rooms[job_id, attempt]
+            del self._rooms[key], self._carrying[key]
 
-    def _keep(self, task: asyncio.Task[None]) -> None:
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
-    def start(self) -> None:
-        self._keep(asyncio.create_task(self._sweep()))
-        self._keep(asyncio.create_task(self._erase()))
-
-    async def _erase(self) -> None:
-        with self._gateway.job_news.listening() as heard:
-            while not self._gateway.job_news.is_closed:
-                try:
-                    with suppress(LedgerUnavailable):
-                        await run_sync(advance, self._gateway)
-                except Exception as error:
-                    log_failure(error)
-                await pause(heard, _SWEEP_SECONDS)
-
-    async def _sweep(self) -> None:
-        while not self._gateway.job_news.is_closed:
-            with suppress(LedgerUnavailable):
-                await run_sync(fail_abandoned, self._gateway)
-            deadline = time.monotonic() + _SWEEP_SECONDS
-            with self._gateway.job_news.listening() as heard:
-                while not self._gateway.job_news.is_closed and time.monotonic() < deadline:
-                    await pause(heard, deadline - time.monotonic())
-
-    async def stop(self) -> None:
-        """Hand every job back, for another gateway to take at once."""
-        self._gateway.job_news.close()
-        await asyncio.gather(*self._tasks)
+    async def emptied(self) -> None:
+        """Once the news is closed, each room hands its job back for another gateway to take."""
+        await asyncio.gather(*self._carrying.values())
 
 
 async def _write(line: Line, socket: WebSocket) -> None:

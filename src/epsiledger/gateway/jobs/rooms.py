@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import BaseModel, ValidationError
 
 from epsiledger.errors import LedgerUnavailable
+from epsiledger.gateway.jobs.leases import Lease, Lost
 from epsiledger.gateway.jobs.queue import not_connected
-from epsiledger.gateway.jobs.runs import Lease, Lost
 from epsiledger.gateway.news import pause
 from epsiledger.ledger.jobs import UNDER_WAY, State
 from epsiledger.texts import printable
@@ -77,7 +77,7 @@ class _News:
 class Room:
     def __init__(self, lease: Lease, key: Ed25519PrivateKey) -> None:
         self._lease, self._key, job = lease, key, lease.job
-        self.attempt, self._names = job.attempt, list(job.spec["parties"])
+        self.attempt, self.names = job.attempt, list(job.spec["parties"])
         self._may_leave = set(job.terms["may_leave"])
         self._news = _News(dict(job.progress), dict(job.left), job.traffic)
         offered = job.model_dump(include=set(Offer.model_fields))
@@ -86,7 +86,7 @@ class Room:
         seconds = _SECONDS_TO_FIND_A_NEW_GATEWAY if self._receipt else job.spec["stall_seconds"]
         self._members = {
             name: _Member(time.monotonic() + seconds, not_connected(seconds))
-            for name in self._names
+            for name in self.names
             if name not in job.left
         }
         self._file_sizes: dict[tuple[str, int], int] = {}
@@ -163,15 +163,15 @@ class Room:
             line.put(frames.Present(parties=[party]))
 
     def _pass_on(self, sender: str, data: bytes) -> None:
-        if len(data) < HEADER.size or data[0] >= Frame.FILE or data[1] >= len(self._names):
+        if len(data) < HEADER.size or data[0] >= Frame.FILE or data[1] >= len(self.names):
             raise ValueError("not a frame")
-        name = self._names[data[1]]
+        name = self.names[data[1]]
         self._news.traffic += len(data)
         if name != sender and (to := self._members.get(name)) and to.line and to.is_admitted:
             to.line.put(
-                b"".join([data[:1], bytes([self._names.index(sender)]), memoryview(data)[2:]])
+                b"".join([data[:1], bytes([self.names.index(sender)]), memoryview(data)[2:]])
             )
-            if to.line.bytes_waiting > _WINDOWS_HELD * WINDOW_BYTES * len(self._names):
+            if to.line.bytes_waiting > _WINDOWS_HELD * WINDOW_BYTES * len(self.names):
                 self._lose(sender, f"sent {name} more than it may before an answer.")
 
     async def _keep_file(self, member: _Member, data: bytes) -> None:

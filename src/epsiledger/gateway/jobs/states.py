@@ -29,8 +29,10 @@ class Change:
             raise Conflict(f"The job is {self.job.state}.", self.job.cause or "")
 
     def move_to(self, state: State, cause: str | None = None) -> None:
-        job = self.job
-        job.state, job.cause, job.changed_at = state.value, cause, self.ledger.now()
+        job, now = self.job, self.ledger.now()
+        if job.state == State.RUNNING and job.changed_at:
+            job.seconds += (now - job.changed_at).total_seconds()
+        job.state, job.cause, job.changed_at = state.value, cause, now
         if state not in OPEN:
             job.lease = job.leased_until = None
             if state is not State.DONE:

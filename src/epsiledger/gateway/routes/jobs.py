@@ -11,7 +11,7 @@ from epsiledger.errors import Forbidden, NotFound
 from epsiledger.gateway.callers import Caller
 from epsiledger.gateway.erasures.errands import acknowledge
 from epsiledger.gateway.gateway import Gateway
-from epsiledger.gateway.jobs import decisions, queue, runs, showing
+from epsiledger.gateway.jobs import decisions, elsewhere, queue, showing
 from epsiledger.gateway.jobs.access import job_for, withheld_from
 from epsiledger.gateway.jobs.relay import Relay
 from epsiledger.gateway.routes.requests import Authenticated, json_response
@@ -20,7 +20,7 @@ from epsiledger.ledger.jobs import Job, State, file_parts, file_sizes
 from epsiledger.workflows.frames import Calls
 from epsiledger.workflows.kinds import described_kinds
 from epsiledger.workflows.outcomes import Outcome
-from epsiledger.workflows.views import JobEstimate, JobPage, JobState, JobView, Kinds
+from epsiledger.workflows.views import JobEstimate, JobPage, JobState, JobView, Kinds, Progress
 
 SpecBody = Annotated[dict[str, Any], Body(description="See `/v1/jobs/kinds` for its schema.")]
 Wait = Annotated[float, Query(ge=0, le=25, description="Seconds to wait for a change.")]
@@ -41,7 +41,7 @@ class LedgerKey(BaseModel):
 
 def add_to(app: FastAPI, gateway: Gateway) -> None:
     app.state.relay = relay = Relay(gateway)
-    _add_for_people(app, gateway, relay)
+    _add_for_people(app, gateway)
     _add_for_parties(app, gateway, relay)
 
 
@@ -58,7 +58,7 @@ def file_response(gateway: Gateway, caller: Caller, job_id: str, name: str) -> R
     return StreamingResponse(parts, 200, headers, "application/octet-stream")
 
 
-def _add_for_people(app: FastAPI, gateway: Gateway, relay: Relay) -> None:
+def _add_for_people(app: FastAPI, gateway: Gateway) -> None:
     ledger = gateway.ledger
 
     def shown(caller: Caller, job: Job, status: int = 200) -> Response:
@@ -91,7 +91,7 @@ def _add_for_people(app: FastAPI, gateway: Gateway, relay: Relay) -> None:
     async def job(
         job_id: str, caller: Authenticated, wait: Wait = 0, known: JobState | None = None
     ) -> Response:
-        found = await relay.until(
+        found = await gateway.job_news.until(
             lambda: job_for(ledger, caller, job_id), lambda job: job.state != known, wait
         )
         return await run_sync(shown, caller, found)
@@ -120,11 +120,17 @@ def _add_for_people(app: FastAPI, gateway: Gateway, relay: Relay) -> None:
 
     @app.post("/v1/jobs/{job_id}/start", response_model=JobView, summary="Charge an outside run")
     def start(job_id: str, caller: Authenticated) -> Response:
-        return shown(caller, runs.start_elsewhere(gateway, caller, job_id))
+        return shown(caller, elsewhere.start(gateway, caller, job_id))
+
+    @app.post(
+        "/v1/jobs/{job_id}/renew", response_model=JobView, summary="Go on with an outside run"
+    )
+    def renew(job_id: str, progress: Progress, caller: Authenticated) -> Response:
+        return shown(caller, elsewhere.renew(gateway, caller, job_id, progress))
 
     @app.post("/v1/jobs/{job_id}/finish", response_model=JobView, summary="Report an outside run")
     def finish(job_id: str, outcome: Outcome, caller: Authenticated) -> Response:
-        return shown(caller, runs.finish_elsewhere(gateway, caller, job_id, outcome))
+        return shown(caller, elsewhere.finish(gateway, caller, job_id, outcome))
 
     @app.get("/v1/jobs/{job_id}/files/{name}", response_class=Response, summary="A job's file")
     def file(job_id: str, name: str, caller: Authenticated) -> Response:
@@ -146,7 +152,7 @@ def _add_for_parties(app: FastAPI, gateway: Gateway, relay: Relay) -> None:
 
         await run_sync(relay.recognise, party, request.headers.get("Authorization"))
         await run_sync(queue.note_visit, gateway, party)
-        return await relay.until(look, lambda found: found.version != known, wait)
+        return await gateway.job_news.until(look, lambda found: found.version != known, wait)
 
     @app.post("/v1/parties/{party}/errands/{subject}", status_code=204, include_in_schema=False)
     def errand_done(

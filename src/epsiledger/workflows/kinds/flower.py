@@ -11,7 +11,7 @@ from epsiledger.errors import JobFailed, QueryRefused
 from epsiledger.mechanisms.fixed_steps import MOST_STEPS, Steps, price_steps
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Setting
-from epsiledger.workflows.specs import MOST_PARTIES, Spec
+from epsiledger.workflows.specs import MOST_PARTIES, Spec, StallSeconds
 from epsiledger.workflows.terms import Terms
 
 
@@ -33,6 +33,10 @@ class Job(Spec):
     node_holds: Literal["many_people", "one_person"] = "many_people"
     nodes_a_person: Annotated[int, Field(ge=1, le=MOST_PARTIES)] | None = Field(
         default=None, description="The most that hold one person's rows: one of each party's."
+    )
+
+    stall_seconds: StallSeconds = Field(
+        default=7200, description="The longest round. Flower waits an hour for its nodes."
     )
 
     def terms(self, setting: Setting) -> Terms:
