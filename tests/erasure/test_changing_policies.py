@@ -29,7 +29,7 @@ class Office:
 
     def __init__(self, folder):
         self.folder, self.site = folder, None
-        self.keys = {letter: make_key(folder / letter) for letter in "ns"}
+        self.keys = {letter: make_key(folder / letter) for letter in "nse"}
         with duckdb.connect(folder / "data.duckdb") as database:
             database.execute("CREATE TABLE t AS FROM (VALUES (7, 1), (8, 2)) v(id, x)")
 
@@ -155,6 +155,44 @@ def test_a_replacement_reads_a_dataset_under_its_new_name(office):
     office.holds(c="north")
     heir = office.open_steps(erase(office.site, 7))[model].replacement
     assert office.job(heir).spec["parties"] == {"north": "c"}
+
+
+@pytest.mark.parametrize("is_drafted_first", [False, True])
+def test_a_replacement_follows_a_party_to_its_new_name(office, is_drafted_first):
+    office.holds(a="north", b="south")
+    model = office.finish(office.start(office.submit(north="a", south="b")))
+    if not is_drafted_first:
+        office.holds(a="nord", b="south")
+    request = erase(office.site, 7)
+    office.holds(a="nord", b="south")
+    heir = office.open_steps(request)[model].replacement
+    assert list(office.job(heir).spec["parties"].items()) == [("nord", "a"), ("south", "b")]
+    office.finish(office.start(heir))
+    assert list(office.view(request).certificates) == [heir]
+
+
+def test_a_replacement_is_drafted_anew_when_a_second_party_leaves(office):
+    office.holds(a="north", b="south", c="east")
+    model = office.finish(office.start(office.submit(north="a", south="b", east="c")))
+    first = erase(office.site, party="east", everyone=True)
+    heir = office.open_steps(first)[model].replacement
+    decisions.approve(office.gateway, office.ana, heir, office.job(heir).digest)
+    second = erase(office.site, party="south", everyone=True)
+    assert office.open_steps(second)[model].replacement == heir
+    assert (office.job(heir).spec["parties"], office.job(heir).approvals) == ({"north": "a"}, {})
+    office.finish(office.start(heir))
+    assert office.view(first).done_at and office.view(second).done_at
+
+
+def test_a_reply_waits_for_a_few_replacements_and_the_rest_follow(office, monkeypatch):
+    monkeypatch.setattr(filing, "_REPLACEMENTS_AWAITED", 1)
+    office.holds(a="north")
+    models = [office.finish(office.start(office.submit(north="a"))) for _ in range(2)]
+    request = erase(office.site, 7)
+    assert all(office.job(model).withdrawn for model in models)
+    steps = view_of(office.site.ledger, office.cora, request.id).steps
+    assert sum(bool(step.replacement) for step in steps) == 1
+    assert all(office.open_steps(request)[model].replacement for model in models)
 
 
 def test_a_party_that_is_renamed_afterwards_is_told_and_bound(office):

@@ -154,6 +154,7 @@ def test_the_chains_are_the_same_whoever_was_erased(tmp_path, site_with):
         ((), {}, "either the ids"),
         ((7,), {"everyone": True}, "either the ids"),
         ((7, " "), {}, "number 2 is empty"),
+        (range(10_001), {}, "at most 10,000 ids, and this has 10,001"),
         (("seven",), {}, "can match no row.*integer ids"),
         ((2**63,), {}, "can match no row"),
         (("1.23457E+15",), {}, "rounded by a spreadsheet"),

@@ -22,7 +22,7 @@ class Desk(Office):
             return client.call(method, path, body)
 
     def approved(self, spec):
-        job = self.jobs().submit(spec | {"elsewhere": True})
+        job = self.jobs().submit({"elsewhere": True} | spec)
         for party in job.parties:
             job = self.jobs(party.owners[0]).approve(job.id, job.digest)
         return job

@@ -9,9 +9,12 @@ from epsiledger.cli.trials.sites import Site
 from epsiledger.client.calls import RequestFailed
 from epsiledger.errors import BudgetSpent
 from epsiledger.gateway.jobs.drafts import new_draft
+from epsiledger.gateway.jobs.leases import Lease
+from epsiledger.gateway.jobs.states import changing
 from epsiledger.ledger.audit import verify
 from epsiledger.ledger.charges import Order, charge
 from epsiledger.ledger.exports import verify_export
+from epsiledger.ledger.jobs import State, find_job
 from epsiledger.ledger.tokens import issue_token
 from epsiledger.mechanisms.costs import UNITS, Price
 from epsiledger.mechanisms.noise import Mechanism
@@ -54,6 +57,41 @@ def test_jobs_and_queries_drain_one_account_and_share_one_report(open_desk, addi
     assert user["epsilon_spent"] == pytest.approx(2.5)
     assert verify(desk.ledger).faults == []
     assert verify_export(audited(desk, "export").splitlines(keepends=True)).faults == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "columns"),
+    [
+        ({"kind": "aggregate", "sql": "SELECT SUM(x) FROM t"}, ["id", "x"]),
+        ({"kind": "intersection-size", "sql": "SELECT id FROM t WHERE y > 1"}, ["id", "y"]),
+        ({"kind": "probe"}, ["x", "y", "z"]),  # whose terms plan no SQL
+    ],
+)
+def test_an_entry_has_the_columns_that_its_job_reads(open_desk, policy, settings, columns):
+    for name in ("north_rows", "south_rows"):
+        table = policy["datasets"][name]["tables"]["t"]
+        wider = table | {"columns": dict.fromkeys("xyz", table["columns"]["x"])}
+        policy["datasets"][name] |= {"tables": {"t": wider}}
+    policy["populations"]["people"]["size"] = 1000
+    desk = open_desk(policy)
+    job = find_job(desk.ledger, desk.jobs().submit(probe() | settings).id)
+    with changing(desk.gateway, job.id) as change:
+        change.move_to(State.APPROVED)
+    Lease.take(desk.gateway, job.id, job.attempt).start({})
+    assert [entry.reads for entry in desk.entries()] == [{"t": columns}] * 2
+
+
+def test_a_budget_for_each_period_is_refused_before_anyone_approves(open_desk, policy):
+    policy["populations"]["people"]["unit"] = "person-month"
+    del policy["datasets"]["own_rows"]
+    for dataset in policy["datasets"].values():
+        table = dataset["tables"]["t"]
+        table["columns"]["at"] = {"type": "date", "bounds": ["2026-01-01", "2026-12-31"]}
+        table["time"] = "at"
+    policy["grants"] = [each for each in policy["grants"] if each["dataset"] != "own_rows"]
+    policy["exact_disclosures"] = []
+    with pytest.raises(RequestFailed, match=r"for each month of a person.*`unit` is `person`"):
+        open_desk(policy).jobs().estimate(probe())
 
 
 def test_every_datasets_cap_counts_the_job(open_desk, adding):

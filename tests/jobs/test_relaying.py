@@ -82,7 +82,7 @@ def test_another_gateway_takes_a_job_over(serve, postgres, monkeypatch):
 
 
 def test_a_lapsed_lease_changes_nothing_and_an_abandoned_job_fails(desk):
-    job = desk.approved(probe())
+    job = desk.approved(probe(elsewhere=False))
     late = Lease.take(desk.gateway, job.id, 1)
     assert Lease.take(desk.gateway, job.id, 1) is None
     desk.clock.now += timedelta(seconds=11)

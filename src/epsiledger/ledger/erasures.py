@@ -91,6 +91,10 @@ def has_ids(session: Session, erasure: str) -> bool:
     return session.exec(kept).first() is not None
 
 
+def requests_with_ids(session: Session) -> set[str]:
+    return set(session.exec(select(KeptIds.erasure_id)))
+
+
 def ask_to_delete(session: Session, job_id: str, keys: Mapping[str, str | None]) -> None:
     """`keys` has each party's."""
     asked = session.exec(select(Errand.party_key).where(Errand.subject == job_id)).all()

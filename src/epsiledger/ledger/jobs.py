@@ -31,9 +31,11 @@ class Job(SQLModel, table=True):
     """Whoever changes one holds the ledger's head."""
 
     __table_args__ = (
-        Index("job_by_state", "state"),
-        Index("job_by_user", "user", "key", unique=True),
-        Index("job_by_time", "created_at"),
+        # These two are in the order of a list, and tell whose a job is without its row.
+        Index("job_by_state", "state", "created_at", "id", "user"),
+        Index("job_by_time", "created_at", "id", "user"),
+        Index("job_by_key", "user", "key", unique=True),
+        Index("job_by_holding", "may_hold_people", "created_at"),
     )
 
     id: str = Field(primary_key=True)
@@ -45,6 +47,8 @@ class Job(SQLModel, table=True):
     spec: dict[str, Any] = Field(sa_type=JSON)
     setting: dict[str, Any] = Field(sa_type=JSON)
     terms: dict[str, Any] = Field(sa_type=JSON)
+    reads: dict[str, dict[str, list[str]]] = Field(sa_type=JSON)  # each dataset's tables' columns
+    may_hold_people: bool  # in a model or a list, its own or an earlier job's
     approvals: dict[str, str] = Field(default_factory=dict, sa_type=JSON)  # who, for each party
     state: str = State.WAITING.value
     changed_at: datetime | None = Field(default=None, sa_type=DateTime)  # its state
@@ -111,8 +115,8 @@ def list_jobs(
     """Newest first: everyone's, or the user's and those parties'. No states stand for all."""
     query = select(Job).order_by(col(Job.created_at).desc(), col(Job.id).desc()).limit(limit)
     if user is not None:
-        joined = select(JobParty.job_id).where(col(JobParty.party).in_(parties))
-        query = query.where(or_(col(Job.user) == user, col(Job.id).in_(joined)))
+        joined = select(JobParty).where(JobParty.job_id == Job.id, col(JobParty.party).in_(parties))
+        query = query.where(or_(col(Job.user) == user, joined.exists()))
     if states:
         query = query.where(col(Job.state).in_(states))
     if before:

@@ -11,7 +11,7 @@ from epsiledger.workflows.erasures import Scope
 MOST_PEOPLE = 10_000  # in one request
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-Ids = Annotated[tuple[StrictStr | StrictInt, ...], Field(max_length=MOST_PEOPLE, repr=False)]
+Ids = Annotated[tuple[StrictStr | StrictInt, ...], Field(repr=False)]
 
 
 class Filing(Model):

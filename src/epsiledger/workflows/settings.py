@@ -1,13 +1,15 @@
 """The part of the policy, and of earlier jobs, that one job rests on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, PrivateAttr
 
 from epsiledger.analytics_backends.algebra.catalog import Catalog
 from epsiledger.analytics_backends.planner.own_rows import RowsPlan, plan_rows
+from epsiledger.analytics_backends.planner.plan import Plan, plan_query
+from epsiledger.analytics_backends.planner.plan import Setting as PlanSetting
 from epsiledger.analytics_backends.sources.matching import declared_catalog
 from epsiledger.errors import QueryRefused
 from epsiledger.mechanisms.composition import Budget
@@ -21,6 +23,8 @@ from epsiledger.policy.parties import Party
 from epsiledger.workflows.erasures import Erasure, leaving_under
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.terms import Terms
+
+Reads = dict[str, list[str]]  # the columns of each table
 
 
 class Earlier(Model):
@@ -48,6 +52,7 @@ class Setting(Model):
     serves: dict[str, Erasure] = Field(
         default_factory=dict, description="Those that the model that it `replaces` must forget."
     )
+    _planned: dict[str, dict[str, set[str]]] = PrivateAttr(default_factory=dict)
 
     @property
     def leaving(self) -> list[str]:
@@ -73,7 +78,22 @@ class Setting(Model):
 
     def rows_plan(self, party: str, sql: str) -> RowsPlan:
         """The columns and limits of the rows that the party would read, or a refusal."""
-        return plan_rows(sql, self.catalog_of(party), self.now)
+        plan = plan_rows(sql, self.catalog_of(party), self.now)
+        self._note(party, plan.reads)
+        return plan
+
+    def aggregate_plan(self, party: str, sql: str) -> Plan:
+        plan = plan_query(sql, PlanSetting(self.catalog_of(party)), self.now)
+        self._note(party, plan.reads)
+        return plan
+
+    def _note(self, party: str, reads: Mapping[str, Iterable[str]]) -> None:
+        for table, columns in reads.items():
+            self._planned.setdefault(party, {}).setdefault(table, set()).update(columns)
+
+    def planned_reads(self, party: str) -> Reads:
+        """Of all the SQL that has been planned for the party on this setting."""
+        return {table: sorted(read) for table, read in sorted(self._planned.get(party, {}).items())}
 
     def overlap(self, parties: Iterable[str] | None = None) -> int:
         """At how many of these parties, by default all, one person can have rows. Nothing says

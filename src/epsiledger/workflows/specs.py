@@ -11,7 +11,7 @@ from epsiledger.policy.columns import Model
 from epsiledger.policy.datasets import Epsilon, Name
 from epsiledger.workflows.erasures import Forgetting, Id
 from epsiledger.workflows.outcomes import Outcome
-from epsiledger.workflows.settings import Setting
+from epsiledger.workflows.settings import Reads, Setting
 from epsiledger.workflows.terms import Terms
 
 if TYPE_CHECKING:
@@ -81,6 +81,12 @@ class Spec(Model, ABC):
     @abstractmethod
     def terms(self, setting: Setting) -> Terms:
         """Runs at the gateway, which has no rows. It raises QueryRefused for what cannot be."""
+
+    def reads_at(self, party: str, setting: Setting) -> Reads:
+        """For the ledger, once `terms` has run on this setting: the columns of the SQL that it
+        planned there. Where it planned none, the job may read them all."""
+        tables = setting.dataset_of(party).tables
+        return setting.planned_reads(party) or {n: sorted(t.columns) for n, t in tables.items()}
 
     def rehearse(self, party: "Party") -> None:
         """Runs at each party before the charge, when no row can be read and no peer reached. A

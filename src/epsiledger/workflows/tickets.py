@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from jwt.algorithms import OKPAlgorithm
 from pydantic import BaseModel, ValidationError
 
 from epsiledger.errors import Unauthenticated
@@ -17,18 +18,22 @@ from epsiledger.workflows.views import JobCharge
 _PASS_SECONDS = 300  # which also allows for clocks that differ
 
 
+def _as_jwk(key: Ed25519PrivateKey | Ed25519PublicKey) -> jwt.PyJWK:
+    return jwt.PyJWK(OKPAlgorithm.to_jwk(key, as_dict=True), "EdDSA")
+
+
 class Ticket(BaseModel, frozen=True):
     def signed(self, key: Ed25519PrivateKey, **claims: Any) -> str:
         """The audience is the kind of ticket, so that none can stand in for another."""
         payload = self.model_dump(mode="json") | {"aud": type(self).__name__} | claims
-        return jwt.encode(payload, key, "EdDSA")
+        return jwt.encode(payload, _as_jwk(key), "EdDSA")
 
 
 T = TypeVar("T", bound=Ticket)
 
 
 def checked(kind: type[T], token: str, public_key: str) -> T:
-    key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public_key))
+    key = _as_jwk(Ed25519PublicKey.from_public_bytes(bytes.fromhex(public_key)))
     try:
         return kind.model_validate(jwt.decode(token, key, ["EdDSA"], audience=kind.__name__))
     except jwt.ExpiredSignatureError:

@@ -3,14 +3,21 @@
 All of this runs in its caller's transaction, which holds the ledger's head.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from sqlmodel import Session, col, select
 
 from epsiledger.gateway.erasures.records import record
 from epsiledger.gateway.erasures.scopes import datasets_reached
 from epsiledger.ledger.database import Ledger
-from epsiledger.ledger.erasures import Errand, KeptIds, Request, has_ids, kept_ids
+from epsiledger.ledger.erasures import (
+    Errand,
+    KeptIds,
+    Request,
+    has_ids,
+    kept_ids,
+    requests_with_ids,
+)
 from epsiledger.ledger.policies import StoredPolicy
 from epsiledger.ledger.tables import Head
 from epsiledger.policy.models import Policy
@@ -26,8 +33,7 @@ def deliver(
 ) -> list[str]:
     """To each place that lacks them, which it returns. Without `ids`, a party is only noted as
     lacking them."""
-    reached = datasets_reached(request, stored)
-    request.datasets, request.policy_version = request.datasets | reached, stored.version
+    reached = _reach(request, stored)
     places = []
     for party in dict.fromkeys(reached.values()) if request.people else ():
         if party is None:
@@ -48,11 +54,24 @@ def deliver(
     return places
 
 
-def catch_up(ledger: Ledger, session: Session, head: Head, stored: StoredPolicy) -> None:
+def _reach(request: Request, stored: StoredPolicy) -> dict[str, str | None]:
+    reached = datasets_reached(request, stored)
+    request.datasets, request.policy_version = request.datasets | reached, stored.version
+    return reached
+
+
+def catch_up(
+    ledger: Ledger, session: Session, head: Head, stored: StoredPolicy, behind: Iterable[Request]
+) -> None:
     """A request is opened again for a place that has come, or changed its key, since."""
-    follow_renames(session, stored.policy)
-    behind = select(Request).where(Request.policy_version < stored.version)
-    for request in session.exec(behind).all():
+    acknowledged = select(Errand.subject, Errand.party).where(col(Errand.done_at).is_not(None))
+    told = {
+        *map(tuple, session.exec(acknowledged)),
+        *((r, None) for r in requests_with_ids(session)),
+    }
+    for request in behind:
+        if told.issuperset((request.id, party) for party in _reach(request, stored).values()):
+            continue
         places = deliver(session, stored, request, kept_ids(session, [request.id]))
         if places and request.done_at:
             request.done_at = None

@@ -34,6 +34,7 @@ from epsiledger.workflows.erasure_views import Filing, Resending
 
 # A gateway whose clock is ahead may already be in an epoch that begins this soon.
 _CLOCKS_DIFFER = timedelta(minutes=2)
+_REPLACEMENTS_AWAITED = 10  # by a reply. The rest follow among the chores.
 
 
 def file_request(
@@ -49,7 +50,7 @@ def file_request(
 
 def _move_on(gateway: Gateway) -> None:
     gateway.job_news.tell()
-    advance(gateway)
+    advance(gateway, _REPLACEMENTS_AWAITED)
 
 
 def _file(gateway: Gateway, caller: Caller, filing: Filing, retry: str | None) -> Request | None:

@@ -5,12 +5,13 @@ match is refused now. No message repeats an id.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from epsiledger.analytics_backends.algebra.catalog import Catalog
 from epsiledger.analytics_backends.planner.erased import can_match
 from epsiledger.errors import QueryRefused
+from epsiledger.workflows.erasure_views import MOST_PEOPLE
 
 _LONGEST = 200
 _FAULTS = {
@@ -27,8 +28,13 @@ _FAULTS = {
 }
 
 
-def checked_ids(typed: Iterable[str | int]) -> list[str]:
+def checked_ids(typed: Sequence[str | int]) -> list[str]:
     """Each once, in the order given."""
+    if len(typed) > MOST_PEOPLE:
+        raise QueryRefused(
+            f"A request has at most {MOST_PEOPLE:,} ids, and this has {len(typed):,}.",
+            "Split it. Requests that are filed together share their replacement jobs.",
+        )
     ids = [str(each).strip() for each in typed]
     for place, each in enumerate(ids, 1):
         if len(each) > _LONGEST:

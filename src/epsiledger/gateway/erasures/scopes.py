@@ -10,7 +10,7 @@ from sqlmodel import Session
 from epsiledger.analytics_backends.algebra.catalog import People
 from epsiledger.errors import Forbidden, SourceUnavailable
 from epsiledger.ledger.database import Ledger
-from epsiledger.ledger.erasures import Request, all_requests, has_ids, kept_ids
+from epsiledger.ledger.erasures import Request, all_requests, kept_ids, requests_with_ids
 from epsiledger.ledger.policies import StoredPolicy
 from epsiledger.workflows.erasures import Erasure
 
@@ -90,9 +90,13 @@ class InForce:
 
 
 def erasures_in_force(
-    session: Session, stored: StoredPolicy, name: str, refreshes: Mapping[str, int], now: datetime
+    requests: Iterable[Request],
+    stored: StoredPolicy,
+    name: str,
+    refreshes: Mapping[str, int],
+    now: datetime,
 ) -> InForce:
-    ours = (each for each in all_requests(session) if concerns(each, stored, name))
+    ours = (each for each in requests if concerns(each, stored, name))
     due = {each.id: due_at(each, name, refreshes) for each in ours}
     until = min((at for at in due.values() if at > now), default=datetime.max)
     return InForce(tuple(erasure for erasure, at in due.items() if at <= now), until)
@@ -102,7 +106,7 @@ def people_in_force(
     ledger: Ledger, stored: StoredPolicy, name: str, refreshes: Mapping[str, int]
 ) -> InForce:
     with ledger.reading() as session:
-        found = erasures_in_force(session, stored, name, refreshes, ledger.now())
+        found = erasures_in_force(all_requests(session), stored, name, refreshes, ledger.now())
         _check_known(session, name, found.erasures)
         ids = kept_ids(session, found.erasures)
     return InForce(found.erasures, found.until, People(ids) if ids else None)
@@ -110,7 +114,8 @@ def people_in_force(
 
 def _check_known(session: Session, name: str, erasures: Collection[str]) -> None:
     """A dataset may have come to the gateway after a request whose ids only parties have."""
-    for erasure in (each for each in erasures if not has_ids(session, each)):
+    known = requests_with_ids(session)
+    for erasure in (each for each in erasures if each not in known):
         if session.get_one(Request, erasure).scope == "client":
             raise Forbidden(f"All of `{name}` is erased, by erasure {erasure}.")
         raise SourceUnavailable(

@@ -3,30 +3,27 @@
 All of this runs in its caller's transaction, which holds the ledger's head.
 """
 
-from collections.abc import Iterator
-
-from sqlmodel import Session, select
+from sqlmodel import Session
 
 from epsiledger.errors import Conflict
+from epsiledger.gateway.erasures.lineage import jobs_holding
 from epsiledger.gateway.erasures.records import record
-from epsiledger.gateway.erasures.scopes import holders_in
 from epsiledger.gateway.jobs.states import Change
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.erasures import Request, Withdrawal, ask_to_delete
 from epsiledger.ledger.jobs import OPEN, Job, State, delete_files
 from epsiledger.ledger.tables import Head
-from epsiledger.workflows.kinds import kind_named, read_spec
+from epsiledger.workflows.kinds import read_spec
 
 _CAN_STILL_RUN = (*OPEN, State.FAILED, State.DECLINED)
 
 
 def withdraw_for(ledger: Ledger, session: Session, head: Head, request: Request) -> None:
     """A job that is yet to be charged needs nothing: its charge looks for new requests."""
-    for job in _lineage(session, request):
+    for job in jobs_holding(session, request):
         change = Change(ledger, session, head, job)
         if found := session.get(Withdrawal, job.id):
-            if not found.settled_at:
-                found.erasures, found.needs_job = [*found.erasures, request.id], True
+            found.erasures, found.needs_job = [*found.erasures, request.id], True
         elif job.state != State.DONE:
             _stop(change, request)
         elif read_spec(job.spec).lists_people:
@@ -41,33 +38,10 @@ def withdraw_for(ledger: Ledger, session: Session, head: Head, request: Request)
             record(ledger, session, head, request, request.user, deed, job=job.id)
 
 
-def _lineage(session: Session, request: Request) -> Iterator[Job]:
-    """The charged jobs with a model or a list of people that read the data, or that rest on one
-    that did. A job that is now using such a model is among them."""
-    charged = select(Job).where(Job.state != State.WAITING)
-    jobs = {job.id: job for job in session.exec(charged) if job.charges is not None}
-    tainted = {job.id for job in jobs.values() if holders_in(request, job.setting)}
-    while more := {
-        job.id
-        for job in jobs.values()
-        if job.id not in tainted and not tainted.isdisjoint(job.setting["earlier"])
-    }:
-        tainted |= more
-    models = {each for each in tainted if kind_named(jobs[each].spec["kind"]).releases_model}
-    lists = {each for each in tainted - models if read_spec(jobs[each].spec).lists_people}
-    for job in sorted(jobs.values(), key=lambda job: job.created_at):
-        uses_one = job.state != State.DONE and not models.isdisjoint(job.setting["earlier"])
-        if job.id in models or job.id in lists or uses_one:
-            yield job
-
-
 def _stop(change: Change, request: Request) -> None:
     """It may have read the data, and must neither finish nor be resumed."""
-    job, cause = change.job, f"was stopped for erasure {request.id}."
-    if job.state in _CAN_STILL_RUN:
-        advice = "" if job.spec.get("replaces") else " Submit it again, to run without that data."
-        change.move_to(State.CANCELLED, f"It {cause}{advice}")
-        change.record(request.user, cause)
+    advice = "" if change.job.spec["replaces"] else " Submit it again, to run without that data."
+    _drop(change, request.user, f"was stopped for erasure {request.id}.", advice)
     _close(change, request, "It ended without a result.")
 
 
@@ -102,9 +76,9 @@ def take_place(change: Change, user: str) -> None:
     found.needs_job, found.cause = list(job.setting["serves"]) != found.erasures, None
 
 
-def _drop(change: Change, user: str, deed: str) -> None:
+def _drop(change: Change, user: str, deed: str, advice: str = "") -> None:
     if change.job.state in _CAN_STILL_RUN:
-        change.move_to(State.CANCELLED, f"It {deed}")
+        change.move_to(State.CANCELLED, f"It {deed}{advice}")
         change.record(user, deed)
 
 

@@ -27,10 +27,14 @@ def drafted(gateway: Gateway, caller: Caller, document: Mapping[str, Any]) -> Dr
         return new_draft(gateway.ledger, caller, document)
 
 
+def submitter_of(gateway: Gateway, job: Job) -> Caller:
+    return replace(gateway.caller(job.user), via=job.via)
+
+
 def as_of_now(gateway: Gateway, job: Job) -> Draft:
     """With its submitter's rights as they are now."""
     try:
-        return draft_of(gateway.ledger, replace(gateway.caller(job.user), via=job.via), job)
+        return draft_of(gateway.ledger, submitter_of(gateway, job), job)
     except Problem as refusal:
         if refusal.status >= 500:
             raise

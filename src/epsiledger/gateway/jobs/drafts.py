@@ -1,6 +1,6 @@
 """From a spec to its terms and its orders, under the caller's policy. It is all free."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -18,9 +18,10 @@ from epsiledger.ledger.jobs import Job, State
 from epsiledger.ledger.standings import refuse_if_short, standings
 from epsiledger.policy.datasets import Dataset
 from epsiledger.policy.faults import nearest
+from epsiledger.policy.parties import Party
 from epsiledger.policy.people import Role
 from epsiledger.workflows.kinds import read_spec
-from epsiledger.workflows.settings import Earlier, Setting
+from epsiledger.workflows.settings import Earlier, Reads, Setting
 from epsiledger.workflows.specs import Spec
 from epsiledger.workflows.terms import Terms
 from epsiledger.workflows.tickets import job_digest
@@ -35,6 +36,7 @@ class Draft:
     spec: Spec
     setting: Setting
     terms: Terms
+    reads: dict[str, Reads]  # of each dataset
     erasures_filed: int  # in all, when it was made
 
     @cached_property
@@ -42,7 +44,9 @@ class Draft:
         """As a job's row has it."""
         parts = {"spec": self.spec, "setting": self.setting, "terms": self.terms}
         dumped = {name: part.model_dump(mode="json", by_alias=True) for name, part in parts.items()}
-        return dumped | {"digest": job_digest(**dumped)}
+        holds = self.spec.releases_model or self.spec.lists_people or bool(self.setting.earlier)
+        derived = {"digest": job_digest(**dumped), "reads": self.reads, "may_hold_people": holds}
+        return dumped | derived
 
     def orders(self, job_id: str) -> list[Order]:
         """One for each dataset, so that its caps count the job. A population pays once."""
@@ -52,7 +56,7 @@ class Draft:
         query = dumps(self.spec.model_dump(mode="json", by_alias=True, exclude_defaults=True))
         for name, dataset in sorted(self.setting.datasets.items(), key=lambda d: d[1].population):
             what = caller.stored, caller.name, name, query, self.stored["digest"], price
-            reads = {name: sorted(table.columns) for name, table in dataset.tables.items()}
+            reads = self.reads[name]
             repeats, last = dataset.population == last, dataset.population
             orders.append(Order(*what, reads=reads, via=caller.via, job=job_id, repeats=repeats))
         return orders
@@ -78,7 +82,7 @@ def new_draft(ledger: Ledger, caller: Caller, document: Mapping[str, Any]) -> Dr
         raise TooLarge(f"The spec is over {SPEC_BYTES:,} bytes.")
     spec = read_spec(document)
     setting, filed = _setting(ledger, caller, spec, ledger.now().replace(microsecond=0))
-    return _allowed(Draft(caller, spec, setting, spec.terms(setting), filed))
+    return _priced(caller, spec, setting, filed)
 
 
 def draft_of(ledger: Ledger, submitter: Caller, job: Job) -> Draft:
@@ -89,9 +93,16 @@ def draft_of(ledger: Ledger, submitter: Caller, job: Job) -> Draft:
     if job.charges is not None:
         _refuse_if_tightened(job, before, setting)
     elif _approved_part(setting) != _approved_part(before):
-        return _allowed(Draft(submitter, spec, setting, spec.terms(setting), filed))
+        return _priced(submitter, spec, setting, filed)
     setting = before.model_copy(update={"erasures": setting.erasures})
-    return _allowed(Draft(submitter, spec, setting, Terms.model_validate(job.terms), filed))
+    terms = Terms.model_validate(job.terms)
+    return _allowed(Draft(submitter, spec, setting, terms, job.reads, filed))
+
+
+def _priced(caller: Caller, spec: Spec, setting: Setting, erasures_filed: int) -> Draft:
+    terms = spec.terms(setting)
+    reads = {name: spec.reads_at(party, setting) for party, name in setting.holds.items()}
+    return _allowed(Draft(caller, spec, setting, terms, reads, erasures_filed))
 
 
 def _approved_part(setting: Setting) -> str:
@@ -134,13 +145,14 @@ def _setting(ledger: Ledger, caller: Caller, spec: Spec, now: datetime) -> tuple
     holds = {party: dataset for party, dataset in spec.parties.items() if dataset}
     datasets = {name: _dataset(caller, party, name) for party, name in holds.items()}
     erasures = erasures_for(ledger, caller, spec, holds)
-    earlier = {each: _earlier(ledger, caller, each, spec.parties) for each in spec.builds_on()}
+    parties = {party: policy.parties[party] for party in spec.parties}
+    earlier = {each: _earlier(ledger, caller, each, parties) for each in spec.builds_on()}
     setting = Setting(
-        parties={party: policy.parties[party] for party in spec.parties},
+        parties=parties,
         holds=holds,
         datasets=datasets,
         populations={d.population: policy.populations[d.population] for d in datasets.values()},
-        earlier=earlier | {job.id: _shared(job, spec.parties) for job in erasures.replaced},
+        earlier=earlier | {job.id: _shared(job, parties) for job in erasures.replaced},
         now=now,
         erasures=erasures.to_respect,
         serves=erasures.serves,
@@ -168,7 +180,7 @@ def _dataset(caller: Caller, party: str, name: str) -> Dataset:
     return Dataset.model_validate(dataset.model_dump(exclude=_ONLY_FOR_QUERIES))
 
 
-def _earlier(ledger: Ledger, caller: Caller, job_id: str, parties: Iterable[str]) -> Earlier:
+def _earlier(ledger: Ledger, caller: Caller, job_id: str, parties: Mapping[str, Party]) -> Earlier:
     job = job_for(ledger, caller, job_id)
     if job.state != State.DONE:
         raise QueryRefused(f"The job {job.id} is {job.state}, so nothing can build on it.")
@@ -177,8 +189,11 @@ def _earlier(ledger: Ledger, caller: Caller, job_id: str, parties: Iterable[str]
     return _shared(job, parties)
 
 
-def _shared(job: Job, parties: Iterable[str]) -> Earlier:
-    if job.terms["disclosures"] and (strangers := set(parties) - set(job.spec["parties"])):
+def _shared(job: Job, parties: Mapping[str, Party]) -> Earlier:
+    known = job.setting["parties"]
+    keys = {party["key"] for party in known.values()} - {None}  # which outlast a rename
+    strangers = [name for name in parties if name not in known and parties[name].key not in keys]
+    if job.terms["disclosures"] and strangers:
         raise Forbidden(
             f"The job {job.id} was a disclosure, and {min(strangers)} had no part in it."
         )

@@ -1,6 +1,6 @@
 """The two transactions that matter in a job's run: its charge and its release."""
 
-from pydantic import JsonValue
+from typing import Any
 
 from epsiledger.gateway.erasures.certificates import certify
 from epsiledger.gateway.jobs.decisions import next_attempt, void_if_outdated
@@ -43,10 +43,10 @@ def _record_disclosures(change: Change, draft: Draft) -> None:
     job = change.job
     approvers = ", ".join(dict.fromkeys(job.approvals.values()))
     summary = f"Job {job.id}, approved by {approvers}: {' '.join(draft.terms.disclosures)}"
-    detail: dict[str, JsonValue] = {"job": job.id, "digest": job.digest, "spec": job.spec}
+    detail: dict[str, Any] = {"job": job.id, "digest": job.digest, "spec": job.spec}
     detail |= {"approvals": dict(job.approvals), "learns": dict(draft.terms.learns)}
     for name, dataset in draft.setting.datasets.items():
-        about = change.ledger.now(), name, dataset.population, detail
+        about = change.ledger.now(), name, dataset.population, detail | {"reads": job.reads[name]}
         record_event(
             change.session, change.head, Happening(Kind.DISCLOSURE, job.user, summary, *about)
         )

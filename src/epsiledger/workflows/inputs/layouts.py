@@ -74,9 +74,8 @@ def power_of_ten_from(least: float) -> Decimal:
 
 
 def _declared_plan(party: str, sql: str, setting: Setting) -> Plan:
-    catalog = setting.catalog_of(party)
     try:
-        return plan_query(sql, PlanSetting(catalog), setting.now)
+        return setting.aggregate_plan(party, sql)
     except QueryRefused as refusal:
         raise QueryRefused(f"At `{party}`: {refusal.cause}", refusal.way_out) from None
 

@@ -13,7 +13,7 @@ from epsiledger.workflows.enclaves.planning import JointQuery
 from epsiledger.workflows.enclaves.sizes import MOST_BYTES
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.party import Party
-from epsiledger.workflows.settings import Setting
+from epsiledger.workflows.settings import Reads, Setting
 from epsiledger.workflows.specs import Spec, Sql
 from epsiledger.workflows.terms import Terms
 
@@ -63,6 +63,10 @@ class Job(Spec):
             assumptions=tuple(assumptions),
             figures={"padding_bytes": sum(padding.values())},
         )
+
+    def reads_at(self, party: str, setting: Setting) -> Reads:
+        parts = self._query(setting).parts[party]
+        return {part.table: [column.name for column in part.columns] for part in parts}
 
     def rehearse(self, party: Party) -> None:
         (name, allowed), query = self._enclave(party.setting), self._query(party.setting)

@@ -242,15 +242,17 @@ def _add_jobs() -> None:
         *_required(digest=sa.String, spec=sa.JSON, setting=sa.JSON, terms=sa.JSON),
         *_required(approvals=sa.JSON, attempt=sa.Integer, progress=sa.JSON, left=sa.JSON),
         *_required(traffic=sa.BigInteger, seconds=sa.Float),
+        *_required(reads=sa.JSON, may_hold_people=sa.Boolean),
         *_optional(via=sa.String, key=sa.String, charges=sa.JSON, greetings=sa.JSON),
         *_optional(changed_at=sa.DateTime, cause=sa.String, outcome=sa.JSON),
         *_optional(lease=sa.String, leased_until=sa.DateTime),
         *_optional(withdrawn=sa.String, certificate=sa.String),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("job_by_state", "job", ["state"])
-    op.create_index("job_by_user", "job", ["user", "key"], unique=True)
-    op.create_index("job_by_time", "job", ["created_at"])
+    op.create_index("job_by_state", "job", ["state", "created_at", "id", "user"])
+    op.create_index("job_by_key", "job", ["user", "key"], unique=True)
+    op.create_index("job_by_time", "job", ["created_at", "id", "user"])
+    op.create_index("job_by_holding", "job", ["may_hold_people", "created_at"])
     op.create_table(
         "job_party",
         *_required(party=sa.String, job_id=sa.String),
