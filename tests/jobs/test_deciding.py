@@ -176,9 +176,10 @@ def test_resuming_takes_up_a_mended_policy_and_shows_it(desk, policy):
 def test_a_charged_job_stops_when_what_it_rests_on_is_withdrawn(open_desk, policy, old, new, cause):
     policy["populations"]["people"]["disjoint"] = ["north_rows", "south_rows"]
     desk = open_desk(policy)
-    desk.start(job := desk.approved(probe(resumable=True)))
+    job = desk.approved(probe(resumable=True, elsewhere=False))
+    (lease := Lease.take(desk.gateway, job.id, 1)).start({})
     desk.change_policy(json.loads(json.dumps(policy).replace(old, new)))
-    Lease.take(desk.gateway, job.id, 1).renew()
+    lease.renew()
     if cause is None:
         assert desk.jobs().get(job.id).state == "running"
     else:
