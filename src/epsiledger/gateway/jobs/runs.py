@@ -46,7 +46,8 @@ def _record_disclosures(change: Change, draft: Draft) -> None:
     detail: dict[str, Any] = {"job": job.id, "digest": job.digest, "spec": job.spec}
     detail |= {"approvals": dict(job.approvals), "learns": dict(draft.terms.learns)}
     for name, dataset in draft.setting.datasets.items():
-        about = change.ledger.now(), name, dataset.population, detail | {"reads": job.reads[name]}
+        detail = detail | {"reads": job.reads[name]}
+        about = change.ledger.now(), name, dataset.population, detail
         record_event(
             change.session, change.head, Happening(Kind.DISCLOSURE, job.user, summary, *about)
         )
