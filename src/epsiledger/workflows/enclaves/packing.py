@@ -18,8 +18,6 @@ from epsiledger.workflows.enclaves.planning import Part
 from epsiledger.workflows.enclaves.stored_types import StoredType, StoredTypes
 from epsiledger.workflows.parties.held import Held
 
-_BATCH_ROWS = 50_000
-
 
 def check_packable(held: Held, parts: Sequence[Part]) -> None:
     for part in parts:
@@ -76,23 +74,18 @@ def packed(held: Held, parts: Sequence[Part]) -> bytearray:
 
 def unpacked(
     pieces: Sequence[bytes], parts: Sequence[Part]
-) -> Iterator[tuple[Part, list[list[Any]] | None]]:
-    """In batches, with None for each person who was cut. Raises ValueError for anything that
-    `packed` cannot have written."""
-    unpacker = msgpack.Unpacker(max_buffer_size=0)
-    widths = {number: len(part.columns) for number, part in enumerate(parts)}
-    batches: list[list[list[Any]]] = [[] for _ in parts]
+) -> Iterator[tuple[Part, list[tuple[Any, ...]], int]]:
+    """In batches: a part, some of its rows, which begin with its number, and how many people were
+    cut. Raises ValueError for anything that `packed` cannot have written."""
+    unpacker = msgpack.Unpacker(max_buffer_size=0, use_list=False)
     for piece in pieces:
         unpacker.feed(piece)
-        for row in unpacker:
-            match row:
-                case [int(number), *values] if widths.get(number) == len(values):
-                    batches[number].append(values)
-                case int(number) if number in widths:
-                    yield parts[number], None
-                case _:
-                    raise ValueError("not a row")
-            if len(batches[number]) == _BATCH_ROWS:
-                yield parts[number], batches[number]
-                batches[number] = []
-    yield from zip(parts, batches, strict=True)
+        items = list(unpacker)
+        rows, unknown = [each for each in items if isinstance(each, tuple)], len(items)
+        for number, part in enumerate(parts):
+            width, cuts = 1 + len(part.columns), items.count(number)
+            own = [row for row in rows if len(row) == width and row[0] == number]
+            unknown -= len(own) + cuts
+            yield part, own, cuts
+        if unknown:
+            raise ValueError("not a row")

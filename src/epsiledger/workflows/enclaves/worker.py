@@ -43,17 +43,16 @@ class Worker:
     def load(self, party: str, pieces: Sequence[bytes]) -> None:
         suffix = self._query.tables.id_suffixes.get(party)
         try:
-            for part, rows in unpacked(pieces, self._query.parts[party]):
-                if rows is None:
-                    self._cuts += 1
-                else:
+            for part, rows, cuts in unpacked(pieces, self._query.parts[party]):
+                self._cuts += cuts
+                if rows:
                     self._insert(part, rows, suffix)
         except (ValueError, msgpack.UnpackException, duckdb.DataError):  # whose texts quote rows
             raise Garbage(party, "rows of the agreed columns") from None
 
-    def _insert(self, part: Part, rows: list[list[Any]], id_suffix: str | None) -> None:
+    def _insert(self, part: Part, rows: list[tuple[Any, ...]], id_suffix: str | None) -> None:
         selected, arrays = [], []
-        for at, column in enumerate(part.columns):
+        for at, column in enumerate(part.columns, 1):
             values = [row[at] for row in rows]
             if id_suffix and column.identifies == PERSON:
                 values = [None if each is None else f"{each}{id_suffix}" for each in values]
