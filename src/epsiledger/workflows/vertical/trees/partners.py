@@ -1,6 +1,7 @@
 """A partner's histograms of gradients that it cannot read, from both ends."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Annotated
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import Field
 
 from epsiledger.policy.columns import Column
 from epsiledger.workflows.homomorphic.paillier import messages
-from epsiledger.workflows.homomorphic.paillier.keys import Ciphertext, PublicKey, SecretKey
+from epsiledger.workflows.homomorphic.paillier.keys import ZERO, Ciphertext, PublicKey, SecretKey
 from epsiledger.workflows.homomorphic.paillier.packing import Packing
 from epsiledger.workflows.homomorphic.paillier.sums import Addends
 from epsiledger.workflows.parties.peers import Garbage, Peers
@@ -65,6 +66,7 @@ class PartnerColumns(Columns):
     def histograms(self, sample: Positions, pairs: Pairs, nodes: Nodes) -> list[Pairs]:
         count, width, bits = node_count(nodes), sum(self.widths), self._key.public.bits
         packing, cells = _bins_in_a_half(bits, len(sample)), count * width
+        is_filled = encrypted.receive_flags(self._peers, self._partner, cells)
         halves = messages.receive_packed(
             self._peers, self._partner, self._key, _halves(bits), 2 * packing.plaintexts_for(cells)
         )
@@ -72,7 +74,8 @@ class PartnerColumns(Columns):
             found = np.array([packing.unpack(halves[at::2], cells) for at in (0, 1)], np.int64)
         except OverflowError:
             raise Garbage(self._partner, "sums of the gradients") from None
-        histograms = found.T.reshape(count, width, 2)
+        histograms = np.zeros((count, width, 2), np.int64)
+        histograms[is_filled.reshape(count, width)] = found.T[: is_filled.sum()]
         by_feature = np.add.reduceat(histograms, np.cumsum([0, *self.widths[:-1]]), axis=1)
         for node, totals in enumerate(by_feature):
             if (totals != pairs[nodes == node].sum(axis=0)).any():
@@ -104,9 +107,17 @@ class Partner:
             nodes = peers.receive_array(holder, np.int16, [len(sampled)])
             if node_count(nodes) > 2**level:
                 raise Garbage(holder, "the nodes of a level")
-            packed = packing.pack_ciphertexts(self._key, self._sums(addends, sampled, nodes))
-            messages.send_ciphertexts(peers, holder, self._key, self._key.rerandomise(packed))
+            self._send_sums(self._sums(addends, sampled, nodes), packing)
             self._answer(peers.receive(holder, list[Split]), 2**level)
+
+    def _send_sums(self, sums: list[Ciphertext], packing: Packing) -> None:
+        """Only the filled bins are packed, as a deep node has few. The label holder would see which
+        they are from their sums, and the padding keeps their number from the gateway."""
+        is_filled, key = np.array([each != ZERO for each in sums], np.bool_), self._key
+        packed = packing.pack_ciphertexts(key, list(compress(sums, is_filled)))
+        packed += [ZERO] * (packing.plaintexts_for(len(sums)) - len(packed))
+        encrypted.send_flags(self._peers, [self._holder], is_filled)
+        messages.send_ciphertexts(self._peers, self._holder, key, key.rerandomise(packed))
 
     def _sums(self, addends: Addends, sampled: Binned, nodes: Nodes) -> list[Ciphertext]:
         """One pass over the people serves all the nodes of a level."""
