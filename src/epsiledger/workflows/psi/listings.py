@@ -3,6 +3,7 @@
 import csv
 import json
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,9 @@ def write_members(folder: Path, ids: Iterable[str]) -> None:
 
 
 def write_scores(folder: Path, people: Iterable[Any], scores: Iterable[float]) -> None:
-    scored = sorted(zip(map(as_text, people), scores, strict=True))
-    _write(folder / "scores", dict(scored), [("id", "score"), *scored])
+    scored = dict(zip(map(as_text, people), scores, strict=True))
+    in_order = {each: scored[each] for each in sorted(scored)}
+    _write(folder / "scores", in_order, chain([("id", "score")], in_order.items()))
 
 
 def _write(stem: Path, document: object, rows: Iterable[Sequence[str | float]]) -> None:

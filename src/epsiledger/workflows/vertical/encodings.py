@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator
 
 from epsiledger.mechanisms.bulk_noise import Integers
-from epsiledger.mechanisms.noise import Floats
-from epsiledger.workflows.learning.features import Bins, Encoding
+from epsiledger.workflows.inputs.batches import spans
+from epsiledger.workflows.learning.features import Bins, Encoding, Vector
 from epsiledger.workflows.vertical.cohorts import Cells
 from epsiledger.workflows.vertical.designs import Design
+
+_PEOPLE_AT_ONCE = 8192
 
 
 def _none_or_several(bins: int) -> int:
@@ -47,13 +49,15 @@ class Inputs(Encoding):
             start = stop
 
     def whole(self, cells: Cells, people: int) -> Integers:
-        """Cut towards zero, which keeps the bound."""
-        if not self.columns:
-            return np.zeros((people, 0), np.int64)
-        return (self.encode(cells)[:, self._is_kept] * self.unit).astype(np.int64)
+        return (self.real(cells, people) * self.unit).astype(np.int64)
 
-    def real(self, cells: Cells, people: int) -> Floats:
-        return self.whole(cells, people) / self.unit
+    def real(self, cells: Cells, people: int) -> Vector:
+        """Cut towards zero to whole units, which keeps the bound."""
+        found = np.empty((people, self.width), np.float32)
+        for span in spans(people if self.columns else 0, _PEOPLE_AT_ONCE):
+            encoded = self.encode({name: cells[name][span] for name in self.columns})
+            found[span] = np.trunc(encoded[:, self._is_kept] * self.unit) / self.unit
+        return found
 
     @property
     def _is_kept(self) -> NDArray[np.bool_]:

@@ -30,7 +30,7 @@ class LinearPart(Model):
 
     def terms(self, columns: Cells, people: int) -> Floats:
         """Of each person's score, without the bias."""
-        return np.asarray(self.inputs.real(columns, people) @ self.weights, np.float64)
+        return np.asarray(np.einsum("ij,j", self.inputs.real(columns, people), self.weights))
 
 
 def receive_floats(peers: Peers, sender: str, shape: Sequence[int]) -> Floats:

@@ -117,7 +117,7 @@ def _schedule(
 
 
 def _encoded(inputs: Inputs | None, columns: Cells, people: int) -> Tensor:
-    return torch.tensor(inputs.real(columns, people)).float() if inputs else torch.zeros(people, 0)
+    return torch.from_numpy(inputs.real(columns, people)) if inputs else torch.zeros(people, 0)
 
 
 def _activations(peers: Peers, senders: Sequence[str], people: int, width: int) -> Tensor:
