@@ -1,10 +1,18 @@
-"""What the job platform adds to a protocol: from submission to report, and through the relay."""
+"""What the job platform adds to a protocol, and what erasures add to a query."""
 
 import statistics
 import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
 
 from benchmarks.harness import report, timed
-from tests.support.gateways import EPSILEDGER
+from epsiledger.workflows.erasure_views import MOST_PEOPLE
+from tests.erasure.test_queries import TABLES, erase, total
+from tests.support.gateways import EPSILEDGER, Site, policy_for
 from tests.support.jobs import EXAMPLES, probe, trial_of
 
 RUNS = 9
@@ -25,6 +33,20 @@ def relayed_megabytes_a_second():
     return done.bytes / 1e6 / done.seconds
 
 
+def query_cpu_seconds(erased):
+    """Of a sum over a million people in DuckDB, with so many of them erased."""
+    with TemporaryDirectory() as name:
+        with duckdb.connect(path := Path(name) / "data.duckdb") as database:
+            database.execute("CREATE TABLE t AS SELECT i id, i % 64 x FROM range(1000000) t(i)")
+        with closing(Site(policy_for(path, {"t": TABLES["t"]}), Path(name) / "state")) as site:
+            for first in range(0, erased, MOST_PEOPLE):
+                erase(site, *range(first, first + MOST_PEOPLE), at_once=True)
+            total(site)
+            before = time.process_time()
+            total(site, fresh=True)
+            return time.process_time() - before
+
+
 def command_seconds(*arguments):
     command = [*EPSILEDGER, *arguments]
     return min(
@@ -38,6 +60,8 @@ def main():
             "overhead_seconds": empty_job_seconds(2),
             "overhead_seconds_10_parties": empty_job_seconds(10),
             "relayed_megabytes_a_second": relayed_megabytes_a_second(),
+            "query_cpu_seconds": query_cpu_seconds(0),
+            "query_cpu_seconds_100000_erased": query_cpu_seconds(100_000),
             "job_try_seconds": command_seconds("job", "try", EXAMPLES / "sum.yaml"),
             "help_seconds": command_seconds("--help"),
         }
