@@ -33,6 +33,7 @@ TRAINING = {
     "exact": True,
     "rounds": ROUNDS,
     "model": {"type": "mlp", "hidden": [32]},
+    "server_momentum": 0,  # or retraining that keeps nothing would train another way
     "public": {"test": "test"},
     "aggregation": {"method": "plain"},  # so that retraining spends no time on masks
 }

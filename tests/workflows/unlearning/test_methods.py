@@ -13,7 +13,7 @@ from epsiledger.workflows.unlearning.methods.ascent import Ascent
 from epsiledger.workflows.unlearning.methods.rapid import squared_gradients
 from tests.workflows.learning.samples import design, examples
 from tests.workflows.unlearning.samples import poisoned_world, tables
-from tests.workflows.unlearning.worlds import Erasing
+from tests.workflows.unlearning.worlds import Erasing, crash_at
 
 A, B = Erasing(clients=["a"]), Erasing(clients=["b"])
 QUICK = {
@@ -54,6 +54,19 @@ def test_a_round_that_is_taken_again_after_a_crash_is_kept_once(world, with_hist
     world.run(run, attempt=2)
     for own, usual in zip(spans(world, run), spans(world, with_history), strict=True):
         assert own.updates["b"].tobytes() == usual.updates["b"].tobytes()
+
+
+@pytest.mark.parametrize("method", ["retrain", "federaser"])
+def test_an_exact_job_forgets_as_if_it_had_never_crashed(world, with_history, method):
+    settings = {"method": method, "tolerance": 1}
+    run = world.unlearning(with_history, A, **settings)
+    for attempt, moment in enumerate([("forgetting", 2), ("checking", 1)], 1):
+        with pytest.raises(JobFailed, match="crashed"):
+            world.run(run, attempt, crash_at(*moment))
+    world.run(run, attempt=3)
+    unbroken = world.unlearn(with_history, A, **settings)
+    assert run.terms.is_resumable and run.weights.tobytes() == unbroken.weights.tobytes()
+    assert run.figures["accuracy"] == unbroken.figures["accuracy"]
 
 
 @pytest.mark.parametrize("method", QUICK)
@@ -99,7 +112,7 @@ def test_a_method_that_fails_its_check_publishes_and_keeps_nothing(world, with_h
     run = world.unlearn(with_history, A, method="ascent", steps=1, rounds=1, backdoor="backdoor")
     assert "backdoor success" in [c.name for c in run.outcome.certificate.checks if not c.passed]
     assert (run.files, run.outcome.result["model"]) == ({}, None)
-    assert not world.folder_of(run).exists()
+    assert not any(path.is_file() for path in world.folder_of(run).rglob("*"))
 
 
 def test_without_what_was_kept_only_retraining_runs(world):

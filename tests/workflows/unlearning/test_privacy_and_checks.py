@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from epsiledger.errors import QueryRefused
+from epsiledger.errors import JobFailed, QueryRefused
 from epsiledger.workflows.learning import local
 from epsiledger.workflows.learning.networks import build_network, weights_of
 from epsiledger.workflows.unlearning import checking
@@ -14,7 +14,7 @@ from epsiledger.workflows.unlearning.measuring import MEASURES, Measured, attack
 from epsiledger.workflows.unlearning.methods import rapid
 from tests.workflows.learning.samples import design, examples
 from tests.workflows.unlearning.samples import SIZES, poisoned_world, tables
-from tests.workflows.unlearning.worlds import Erasing
+from tests.workflows.unlearning.worlds import Erasing, crash_at
 
 CLIENT = Erasing(["b"])
 PRIVATE = {"epsilon": 20, "sample_rate": 1, "rounds": 4, "local_steps": 4, "learning_rate": None}
@@ -48,6 +48,37 @@ def test_every_step_has_the_noise_that_was_charged(world, private, draws, method
     assert most == figures["noisy_steps"] or method == "ascent"
     assert most <= figures["noisy_steps"]
     assert run.figures["accuracy"]["unlearned"] > 0.6 and not run.terms.disclosures
+
+
+@pytest.mark.parametrize("moment", [("forgetting", 1), ("comparing", 2), ("checking", 0)])
+def test_a_resumed_job_noises_no_step_twice(world, private, draws, moment):
+    run = world.unlearning(private, CLIENT, method="federaser", compare=True, tolerance=1)
+    with pytest.raises(JobFailed, match="crashed"):
+        world.run(run, watch=crash_at(*moment))
+    world.run(run, attempt=2)
+    priced = 3 * run.terms.figures["noisy_steps"]
+    assert priced - 3 * PRIVATE["local_steps"] <= draws.total() <= priced
+    assert (
+        bool(run.files) == bool(run.figures["accuracy"]["unlearned"]) == (moment[0] != "checking")
+    )
+
+
+@pytest.mark.parametrize(("method", "is_published"), [("retrain", True), ("distillation", False)])
+def test_a_check_that_was_begun_is_not_made_again(
+    world, private, monkeypatch, method, is_published
+):
+    run = world.unlearning(private, CLIENT, method=method, tolerance=1)
+    with pytest.raises(JobFailed, match="crashed"):
+        world.run(run, watch=crash_at("checking", 1))
+    monkeypatch.setattr(checking, "sums_of", pytest.fail)
+    world.run(run, attempt=2)
+    assert bool(run.files) == is_published and "crash" in run.outcome.accuracy.summary
+
+
+def test_steps_that_no_round_records_cannot_be_resumed(world, private):
+    clustered = world.train(exact=True, keeps="clusters", rounds=1)
+    assert not world.unlearning(private, CLIENT, method="ascent").terms.is_resumable
+    assert not world.unlearning(clustered, CLIENT).terms.is_resumable
 
 
 def test_private_clusters_train_and_forget_within_their_price(world, draws):

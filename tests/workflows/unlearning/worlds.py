@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from epsiledger.analytics_backends.algebra.catalog import People
 from epsiledger.analytics_backends.sources.opening import open_source
+from epsiledger.errors import JobFailed
 from epsiledger.policy.datasets import Dataset
 from epsiledger.workflows.erasures import Erasure
 from epsiledger.workflows.kinds import read_spec
@@ -51,6 +52,16 @@ class Run:
     @property
     def figures(self):
         return self.outcome.certificate.figures
+
+
+def crash_at(*moment):
+    """A watch for `World.run`, by a step's name and how much of it is done."""
+
+    def watch(*now):
+        if now == moment:
+            raise JobFailed("It has crashed.")
+
+    return watch
 
 
 class World:

@@ -1,7 +1,5 @@
 """What a party keeps on disk, so that a job goes on after a crash and releases nothing twice."""
 
-import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from epsiledger.mechanisms.noise import Floats
 from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.optimisers import Memory
 from epsiledger.workflows.learning.plans import TALLIES
+from epsiledger.workflows.parties.disks import sync, write_durably
 
 _ARRAYS = ("weights", "tallies", "public_tallies", "label_counts")
 _MEMORY = "memory."
@@ -49,23 +48,6 @@ class State:
         )
 
 
-def write_durably(path: Path, write: Callable[[Path], object]) -> None:
-    """After a crash the file is whole, whether old or new."""
-    draft = path.with_suffix(".draft")
-    write(draft)
-    _sync(draft)
-    draft.replace(path)
-    _sync(path.parent)
-
-
-def _sync(path: Path) -> None:
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)
-
-
 class Spent:
     """The rounds that a party has begun. Each is paid for once, so it is never begun again.
 
@@ -75,8 +57,8 @@ class Spent:
     def __init__(self, job_folder: Path) -> None:
         self._folder = job_folder / "spent"
         self._folder.mkdir(exist_ok=True)
-        _sync(job_folder)
-        _sync(job_folder.parent)
+        sync(job_folder)
+        sync(job_folder.parent)
 
     @property
     def next(self) -> int:
@@ -85,4 +67,4 @@ class Spent:
     def begin(self, number: int) -> None:
         """It fails if the round was begun before, even by a process that is still running."""
         (self._folder / str(number)).touch(exist_ok=False)
-        _sync(self._folder)
+        sync(self._folder)

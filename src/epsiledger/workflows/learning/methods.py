@@ -163,3 +163,17 @@ class AveragedUpdates:
         each = self.noises.noise_multiplier / (plan.spec.sample_rate * max(self.sizes.values()))
         stepped = local.tallies_deviation(each) * math.sqrt(plan.clients_a_round / plan.local_steps)
         return math.hypot(stepped, summed)  # the sum adds only its rounding
+
+
+def strategy_of(
+    plan: TrainingPlan,
+    network: nn.Module,
+    noises: Noises,
+    sizes: Mapping[str, float],
+    averaging: type[AveragedUpdates] = AveragedUpdates,
+) -> Strategy:
+    if plan.method is Method.SHARED_GRADIENTS:
+        return SharedGradients(plan, network, noises)
+    return averaging(
+        plan, network, noises, {each: sizes[each] for each in plan.aggregation.clients}
+    )

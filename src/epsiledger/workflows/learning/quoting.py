@@ -1,15 +1,20 @@
 """What a training job costs, and who learns what in it."""
 
 import math
+from typing import NamedTuple
 
+from epsiledger.mechanisms.composition import Budget
 from epsiledger.mechanisms.costs import Price
-from epsiledger.mechanisms.fixed_steps import price_steps
+from epsiledger.mechanisms.fixed_steps import Steps, price_steps
 from epsiledger.workflows.learning.plans import Method, Noises, TrainingPlan
 from epsiledger.workflows.settings import Setting
 from epsiledger.workflows.terms import Terms
 
 # Of the price's μ².
-_SIZES_SHARE, _TEST_SHARE = 0.01, 0.04
+SIZES_SHARE, _TEST_SHARE = 0.01, 0.04
+
+EXACT_SIZES = "Every party learns exactly how many people each of the others trains on."
+SECRET_SAMPLES = "Each party keeps secret which of its people it drew for each step."
 
 _METHODS = {
     Method.SHARED_GRADIENTS: "DP-SGD, with each person's gradient clipped and noise in shares",
@@ -23,24 +28,51 @@ def method_name(plan: TrainingPlan) -> str:
     return _METHODS[plan.method]
 
 
-def price_training(plan: TrainingPlan, setting: Setting) -> tuple[Price | None, Noises]:
-    spec = plan.spec
-    if spec.exact:
-        return None, Noises()
-    for_sizes, for_test = _SIZES_SHARE * plan.measures_sizes, _TEST_SHARE
-    reserved, epsilon = for_sizes + for_test, setting.price(spec.epsilon, spec.delta).epsilon
-    priced = price_steps(setting.tightest_budget, epsilon, spec.delta, plan.steps, reserved)
+class Shares(NamedTuple):
+    """Of a price's μ², for what a job releases besides its steps."""
+
+    sizes: float
+    test: float
+    groups: int = 1  # that the test measures apart, and one person can be in
+
+    def reach(self, plan: TrainingPlan) -> float:
+        """How far one person can move the test's sum."""
+        return _reach(plan) * plan.overlap * math.sqrt(self.groups)
+
+
+def _reach(plan: TrainingPlan) -> int:
+    """One person can turn a party's clipped update right round, by twice the clip."""
+    return 2 if plan.method is Method.CLIPPED_UPDATES else 1
+
+
+def price_rounds(
+    plan: TrainingPlan,
+    steps: Steps,
+    shares: Shares,
+    budget: Budget,
+    epsilon: float,
+    delta: float | None,
+) -> tuple[Price, Noises]:
+    reserved = shares.sizes + shares.test
+    priced = price_steps(budget, epsilon, delta, steps, reserved)
 
     def deviation(share: float, sensitivity: float) -> float:
         return sensitivity * priced.reserve.share(share / reserved).scale if share else 0.0
 
-    # One person can turn a party's clipped update right round, which moves it by twice the clip.
-    reach = 2 if plan.method is Method.CLIPPED_UPDATES else 1
     return priced.price, Noises(
-        reach * priced.deviation,
-        deviation(for_sizes, math.sqrt(plan.overlap)),  # each party's is released apart
-        deviation(for_test, reach * plan.overlap),
+        _reach(plan) * priced.deviation,
+        deviation(shares.sizes, math.sqrt(plan.overlap)),  # each party's is released apart
+        deviation(shares.test, shares.reach(plan)),
     )
+
+
+def price_training(plan: TrainingPlan, setting: Setting) -> tuple[Price | None, Noises]:
+    spec = plan.spec
+    if spec.exact:
+        return None, Noises()
+    shares = Shares(SIZES_SHARE * plan.measures_sizes, _TEST_SHARE)
+    epsilon = setting.price(spec.epsilon, spec.delta).epsilon
+    return price_rounds(plan, plan.steps, shares, setting.tightest_budget, epsilon, spec.delta)
 
 
 def noises_of(terms: Terms) -> Noises:
@@ -91,7 +123,7 @@ def _disclosures(plan: TrainingPlan) -> tuple[str, ...]:
     elif plan.aggregation.threshold == 2:
         found.append("In a round of two parties, each can work out the other's exact update.")
     if plan.measures_sizes:
-        found.append("Every party learns exactly how many people each of the others trains on.")
+        found.append(EXACT_SIZES)
     return tuple(found)
 
 
@@ -99,7 +131,7 @@ def _assumptions(plan: TrainingPlan, noises: Noises) -> tuple[str, ...]:
     spec = plan.spec
     found = list(plan.aggregation.assumptions(not spec.exact))
     if plan.is_person_level and spec.sample_rate < 1:
-        found.append("Each party keeps secret which of its people it drew for each step.")
+        found.append(SECRET_SAMPLES)
     if plan.overlap > 1 and not spec.exact:
         found.append(
             f"One person may have rows at {plan.overlap} parties, and the noise allows for that. "

@@ -25,6 +25,16 @@ def state_path(folder: Path) -> Path:
     return folder / "state.safetensors"
 
 
+def first_unspent(aggregation: Aggregation, spent: Spent | None, done: int = 0) -> int:
+    """At every party, the first round from `done` on that none of them has begun."""
+    own = spent.next if spent else 0
+    begun = aggregation.gather(own, _Number)
+    first: int = aggregation.tell(max(own, done, *begun.values()), _Number)
+    if first < own:
+        raise Garbage(aggregation.plan.aggregator, "a round that is not yet spent")
+    return first
+
+
 class Rounds:
     """They go on from where the job's last attempt stopped.
 
@@ -34,14 +44,10 @@ class Rounds:
 
     def __init__(self, party: Party, aggregation: Aggregation, first: State) -> None:
         self._party, self.aggregation, self._path = party, aggregation, state_path(party.folder)
-        self._spent = Spent(party.folder) if party.terms.price else None
         is_saved = aggregation.is_aggregator and self._path.exists()
         self.state = State.load(self._path) if is_saved else first  # only the aggregator's moves
-        own = self._spent.next if self._spent else 0
-        begun = aggregation.gather(own, _Number)
-        self._next: int = aggregation.tell(max(own, self.state.done, *begun.values()), _Number)
-        if self._next < own:
-            raise Garbage(aggregation.plan.aggregator, "a round that is not yet spent")
+        self._spent = Spent(party.folder) if party.terms.price else None
+        self._next = first_unspent(aggregation, self._spent, self.state.done)
 
     def until(self, end: int, step: str = "training") -> Iterator[int]:
         """The numbers of the rounds that are left. The state is saved when the caller ends each."""

@@ -12,21 +12,22 @@ from torch import nn
 from epsiledger.errors import JobFailed, SetupError
 from epsiledger.mechanisms.noise import Floats, Mechanism, Noise
 from epsiledger.workflows.aggregation.rounds import Aggregation
-from epsiledger.workflows.learning.checkpoints import State, write_durably
+from epsiledger.workflows.learning.checkpoints import State
 from epsiledger.workflows.learning.designs import Images
 from epsiledger.workflows.learning.examples import Examples, holds_images, read_examples
 from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.files import public_examples
 from epsiledger.workflows.learning.learners import Course, Learner, usual_course
-from epsiledger.workflows.learning.methods import AveragedUpdates, Count, SharedGradients, Strategy
+from epsiledger.workflows.learning.methods import Count, strategy_of
 from epsiledger.workflows.learning.networks import build_network, set_weights, weights_of
-from epsiledger.workflows.learning.plans import Method, Noises, TrainingPlan
+from epsiledger.workflows.learning.plans import Noises, TrainingPlan
 from epsiledger.workflows.learning.quoting import noises_of
 from epsiledger.workflows.learning.reports import CURVE_POINTS, release
 from epsiledger.workflows.learning.rounds import Rounds
 from epsiledger.workflows.learning.scoring import own_scores, parted_scores
 from epsiledger.workflows.learning.tallies import tally_of
 from epsiledger.workflows.outcomes import Outcome
+from epsiledger.workflows.parties.disks import write_durably
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.parties.peers import Garbage
 
@@ -75,10 +76,8 @@ def train(party: Party, plan: TrainingPlan, course: Course = usual_course) -> Ou
     public = public_data(party, plan, spec.public.test) if is_scoring and spec.public else None
 
     aggregation = Aggregation(plan.aggregation, party.peers)
-    strategy: Strategy = SharedGradients(plan, network, noises)
-    if plan.method is not Method.SHARED_GRADIENTS:
-        sizes = agreed_sizes(party, plan, noises, aggregation, examples)
-        strategy = AveragedUpdates(plan, network, noises, sizes)
+    sizes = agreed_sizes(party, plan, noises, aggregation, examples)
+    strategy = strategy_of(plan, network, noises, sizes)
     rounds = Rounds(party, aggregation, State.first(weights_of(network), plan.rounds))
     take_round = course(Learner(party, plan, noises, strategy, examples, rounds))
     state = rounds.state

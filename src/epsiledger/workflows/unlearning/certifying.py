@@ -80,6 +80,8 @@ class Findings:
 
     @property
     def summary(self) -> str:
+        if not self.groups:
+            return "A crash cost the check, which was paid for once and is not made twice."
         if not self._tested:
             return "Too few people are left to score the model."
         name = score_name(self.label)
@@ -154,6 +156,9 @@ class Findings:
         return self._check("backdoor success", group.means[model, "score"], *rival, 0)
 
     def notes(self) -> Iterator[str]:
+        if not self.groups:
+            yield self.summary
+            return
         if erased := self._told.get("erased"):
             yield f"Shares of the erased are within {erased.margin:.2f} of the truth, at 95%."
             if not self._strangers:

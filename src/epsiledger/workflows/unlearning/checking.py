@@ -9,9 +9,11 @@ import numpy as np
 
 from epsiledger.mechanisms.noise import Floats
 from epsiledger.workflows.aggregation.rounds import Aggregation
+from epsiledger.workflows.learning.checkpoints import Spent
 from epsiledger.workflows.learning.examples import Examples
 from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.plans import Method
+from epsiledger.workflows.learning.rounds import first_unspent
 from epsiledger.workflows.learning.training import own_examples, public_data
 from epsiledger.workflows.parties.peers import Garbage
 from epsiledger.workflows.unlearning.certifying import Findings
@@ -29,9 +31,15 @@ from epsiledger.workflows.unlearning.workshops import Workshop
 def check(
     shop: Workshop, aggregation: Aggregation, weights: Mapping[ModelName, Vector]
 ) -> Findings | None:
-    """At the aggregator, which gives the models' weights."""
+    """At the aggregator, which gives the models' weights. It finds nothing where a crash has cost
+    a check that was paid for."""
     party, plan, label = shop.party, shop.plan.everyone, shop.plan.training.design.label
-    public: dict[str, Examples] = {}
+    tolerance, public = shop.plan.spec.tolerance, dict[str, Examples]()
+    if party.terms.price:
+        spent = Spent(party.folder)
+        if first_unspent(aggregation, spent):
+            return Findings({}, list(weights), label, tolerance) if shop.is_aggregator else None
+        spent.begin(0)
     if shop.is_aggregator:
         party.progress("checking", 0, 1)
         files = {"public": plan.spec.public and plan.spec.public.test}
@@ -51,7 +59,7 @@ def check(
     for name, examples in public.items():
         found[name] = measured(sums_of(shop.network, models, label, examples), names, 0)
     party.progress("checking", 1, 1)
-    return Findings(found, names, label, shop.plan.spec.tolerance)
+    return Findings(found, names, label, tolerance)
 
 
 def _hand_out(

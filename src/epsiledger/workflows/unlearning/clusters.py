@@ -17,13 +17,13 @@ from epsiledger.analytics_backends.algebra.expressions import Type
 from epsiledger.mechanisms.noise import Floats
 from epsiledger.workflows.aggregation.rounds import Aggregation
 from epsiledger.workflows.learning import local
-from epsiledger.workflows.learning.checkpoints import write_durably
 from epsiledger.workflows.learning.examples import Examples
 from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.learners import Learner
 from epsiledger.workflows.learning.methods import AveragedUpdates
 from epsiledger.workflows.learning.optimisers import weighted_average
 from epsiledger.workflows.learning.plans import TALLIES
+from epsiledger.workflows.parties.disks import write_durably
 from epsiledger.workflows.parties.held import Held
 from epsiledger.workflows.parties.peers import Garbage, Peers
 from epsiledger.workflows.unlearning.clustering import assign, slice_of, stages, turn_at

@@ -91,9 +91,9 @@ def forget(party: Party, plan: UnlearningPlan) -> Outcome | None:
         models["withdrawn"] = shop.old_weights()
     make("unlearned", plan.method, shop)
     if plan.compares:
-        step = "comparing"
-        make("retrained", "retrain", replace(shop, step=step, folder=party.folder / step))
-        shutil.rmtree(party.folder / step, ignore_errors=True)
+        unkept = party.folder / "compared"
+        make("retrained", "retrain", replace(shop, step="comparing", folder=unkept))
+        shutil.rmtree(unkept, ignore_errors=True)
     findings = check(shop, aggregation, models) if aggregation else None
     return _release(shop, models["unlearned"], findings, seconds) if findings else None
 
@@ -132,7 +132,8 @@ def _release(
         set_weights(network, weights)
         publish_model(party, plan.training, network, scores)
     else:
-        shutil.rmtree(party.folder)
+        for path in party.folder.rglob("*.safetensors"):  # the record of what is spent must stay
+            path.unlink()
     schedule = plan.training.keeps.schedule
     return Outcome(
         result={

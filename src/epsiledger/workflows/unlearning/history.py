@@ -8,10 +8,10 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from epsiledger.mechanisms.noise import Floats
-from epsiledger.workflows.learning.checkpoints import write_durably
 from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.learners import Learner
 from epsiledger.workflows.learning.methods import AveragedUpdates
+from epsiledger.workflows.parties.disks import write_durably
 
 _ROUNDS, _UPDATE, _PART = "rounds", "update.", "part."
 

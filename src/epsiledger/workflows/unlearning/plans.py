@@ -47,6 +47,11 @@ class UnlearningPlan:
         return self.spec.compare and self.method != "retrain"
 
     @property
+    def is_resumable(self) -> bool:
+        """Clusters, and the leavers in ascent, take steps outside the rounds that are recorded."""
+        return self.method != "ascent" and self.training.keeps.type != "clusters"
+
+    @property
     def own_steps(self) -> int:
         """Of distillation at the aggregator, or of ascent at a client that leaves."""
         return self.spec.steps or _STEPS[self.method]

@@ -5,14 +5,21 @@ import math
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.fixed_steps import Steps, price_steps
 from epsiledger.workflows.learning.plans import Method, Noises
-from epsiledger.workflows.learning.quoting import training_traffic
+from epsiledger.workflows.learning.quoting import (
+    EXACT_SIZES,
+    SECRET_SAMPLES,
+    SIZES_SHARE,
+    Shares,
+    price_rounds,
+    training_traffic,
+)
 from epsiledger.workflows.terms import Terms
 from epsiledger.workflows.unlearning.plans import UnlearningPlan
 from epsiledger.workflows.unlearning.preparations import storage_sentence
 from epsiledger.workflows.unlearning.requests import METHODS
 
 # Of the μ² that retraining would take.
-_CHECK_SHARE, _SIZES_SHARE = 0.1, 0.01
+_CHECK_SHARE = 0.1
 
 
 def price_unlearning(plan: UnlearningPlan) -> tuple[Price | None, Noises]:
@@ -21,28 +28,17 @@ def price_unlearning(plan: UnlearningPlan) -> tuple[Price | None, Noises]:
     spec, before, setting, training = plan.spec, plan.request.before, plan.setting, plan.training
     if before.epsilon is None:
         return None, Noises()
-    for_sizes = _SIZES_SHARE * plan.measures_sizes
+    for_sizes = SIZES_SHARE * plan.measures_sizes
     whole = plan.noisy_steps / training.steps.count + _CHECK_SHARE + for_sizes
     epsilon = spec.epsilon or float(f"{before.epsilon * math.sqrt(whole):.2g}")
     delta = before.delta if spec.delta is None else spec.delta
-    reach = 2 if training.method is Method.CLIPPED_UPDATES else 1
     # A person may have rows both for training and for testing, at each party.
-    overlap = plan.everyone.overlap
-    sensitivity = reach * overlap * math.sqrt(2 if training.spec.test_sql else 1)
+    groups = 2 if training.spec.test_sql else 1
+    shares = Shares(for_sizes / whole, _CHECK_SHARE / whole, groups)
     if not plan.steps:
         priced = price_steps(setting.tightest_budget, epsilon, delta, Steps(1))
-        return priced.price, Noises(test_noise=sensitivity * priced.deviation)
-    reserved = _CHECK_SHARE + for_sizes
-    priced = price_steps(setting.tightest_budget, epsilon, delta, plan.steps, reserved / whole)
-
-    def scale(share: float) -> float:
-        return priced.reserve.share(share / reserved).scale if share else 0.0
-
-    return priced.price, Noises(
-        reach * priced.deviation,
-        math.sqrt(overlap) * scale(for_sizes),
-        sensitivity * scale(_CHECK_SHARE),
-    )
+        return priced.price, Noises(test_noise=shares.reach(plan.everyone) * priced.deviation)
+    return price_rounds(plan.everyone, plan.steps, shares, setting.tightest_budget, epsilon, delta)
 
 
 def unlearning_terms(plan: UnlearningPlan) -> Terms:
@@ -68,6 +64,7 @@ def unlearning_terms(plan: UnlearningPlan) -> Terms:
         bytes=sum(training_traffic(each, noises) for each in stages)
         + 4 * training.design.weights * (2 + plan.compares) * (len(check.aggregation.parties) - 1),
         figures=figures,
+        is_resumable=plan.is_resumable,
     )
 
 
@@ -106,7 +103,7 @@ def _disclosures(plan: UnlearningPlan) -> tuple[str, ...]:
     ):
         found.append(f"The party {plan.aggregator} sees single parties' exact updates.")
     if plan.measures_sizes:
-        found.append("Every party learns exactly how many people each of the others trains on.")
+        found.append(EXACT_SIZES)
     if plan.request.touched:
         found.append("Parties may be able to tell which of them held the erased people.")
     return tuple(found)
@@ -119,7 +116,7 @@ def _assumptions(plan: UnlearningPlan) -> tuple[str, ...]:
         shares_noise = is_private and training.method is not Method.LOCAL_GRADIENTS
         found += training.aggregation.assumptions(shares_noise)
         if training.is_person_level and training.spec.sample_rate < 1:
-            found.append("Each party keeps secret which of its people it drew for each step.")
+            found.append(SECRET_SAMPLES)
     if is_private:
         found.append(
             "The old and the new model are both charged, so together they show no more of the "

@@ -13,8 +13,8 @@ from epsiledger.workflows.learning.checkpoints import State
 from epsiledger.workflows.learning.examples import Examples
 from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.learners import Course, Learner, usual_course
-from epsiledger.workflows.learning.methods import AveragedUpdates, SharedGradients, Strategy
-from epsiledger.workflows.learning.plans import Method, Noises
+from epsiledger.workflows.learning.methods import AveragedUpdates, strategy_of
+from epsiledger.workflows.learning.plans import Noises
 from epsiledger.workflows.learning.rounds import Rounds, state_path
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.unlearning.history import History
@@ -69,16 +69,12 @@ class Workshop:
         with self._among(plan.aggregation.parties) as party:
             if party is None:
                 return start
-            strategy: Strategy = SharedGradients(plan, self.network, self.noises)
-            if plan.method is not Method.SHARED_GRADIENTS:
-                sizes = {client: self.sizes[client] for client in plan.aggregation.clients}
-                strategy = averaging(plan, self.network, self.noises, sizes)
+            strategy = strategy_of(plan, self.network, self.noises, self.sizes, averaging)
             aggregation = Aggregation(plan.aggregation, party.peers)
             rounds = Rounds(party, aggregation, State.first(start.copy(), plan.rounds))
             take_round = course(Learner(party, plan, self.noises, strategy, self.remaining, rounds))
             for number in rounds.until(plan.rounds, self.step):
                 take_round(number)
-            state_path(party.folder).unlink(missing_ok=True)
             return rounds.state.weights
 
     @contextmanager
