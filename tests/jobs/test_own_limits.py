@@ -49,6 +49,11 @@ class North:
             approvals={party: owner_of(party) for party in spec.parties},
         )
 
+    def building_on(self, first):
+        outcome = {"result": 1, "accuracy": {"summary": ""}}
+        earlier = {first.job: {"spec": first.spec, "terms": first.terms, "outcome": outcome}}
+        return self.offer(OTHER, setting=self.setting | {"earlier": earlier}, after=[first.job])
+
     def run(self, offer):
         setting, terms = Setting.model_validate(offer.setting), Terms.model_validate(offer.terms)
         check_offer(self.own, offer, read_spec(offer.spec), setting, terms)
@@ -143,6 +148,8 @@ def test_an_approval_at_the_party_covers_one_run_of_what_was_shown(north, desk):
     north.run(north.offer(shown.id, exact=True))
     with pytest.raises(JobFailed, match="already run"):
         north.run(north.offer(shown.id, attempt=2, exact=True))
+    with pytest.raises(JobFailed, match="or builds on one"):
+        north.run(north.building_on(north.offer(shown.id, exact=True)))
 
 
 def test_erasures_cannot_narrow_an_approved_disclosure(north, desk):
@@ -174,12 +181,7 @@ def test_only_the_same_job_resumes_for_free_and_only_with_its_folder(north):
 
 
 def test_an_earlier_job_cannot_be_passed_off_as_another(north):
-    def building_on(first):
-        outcome = {"result": 1, "accuracy": {"summary": ""}}
-        earlier = {JOB: {"spec": first.spec, "terms": first.terms, "outcome": outcome}}
-        return north.offer(OTHER, setting=north.setting | {"earlier": earlier}, after=[JOB])
-
     north.run(north.offer(epsilon=2))
     with pytest.raises(JobFailed, match="not as the gateway describes it"):
-        north.run(building_on(north.offer(epsilon=1)))
-    north.run(building_on(north.offer(epsilon=2)))
+        north.run(north.building_on(north.offer(epsilon=1)))
+    north.run(north.building_on(north.offer(epsilon=2)))

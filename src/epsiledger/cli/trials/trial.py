@@ -110,9 +110,9 @@ class Trial:
 
     def approve(self, job: JobView) -> JobView:
         for party in job.parties:
-            if job.is_disclosure:
+            if job.is_disclosure or job.spec["replaces"]:
                 self._await_erasures(party.name)
-                approve_here(self.files[party.name], job, erased_ids(self.files[party.name]))
+            approve_here(self.files[party.name], job, erased_ids(self.files[party.name]))
             approved = self.client(owner_of(party.name)).approve(job.id, job.digest)
         return approved
 

@@ -28,7 +28,9 @@ def approve_here(own: PartyFile, job: JobView, erased: frozenset[str]) -> None:
 def check_approved_here(own: PartyFile, offer: Offer, setting: Setting, terms: Terms) -> None:
     way_out = f"Its owner can run `epsiledger party approve {offer.job}` there."
     if not (path := _path(own, offer.job)).exists():
-        raise JobFailed("This job is a disclosure, and is not approved at the party.", way_out)
+        raise JobFailed(
+            "This job is a disclosure, or builds on one, and is not approved at the party.", way_out
+        )
     rests_on = setting.model_dump(mode="json", include={"datasets"}, exclude_defaults=True)
     if path.read_text() != _hash(offer.spec, rests_on["datasets"], terms, erased_ids(own)):
         raise JobFailed(

@@ -34,7 +34,9 @@ def check_offer(own: PartyFile, offer: Offer, spec: Spec, setting: Setting, term
     if not _agree(terms.model_dump(mode="json"), spec.terms(setting).model_dump(mode="json")):
         raise JobFailed("The gateway's terms are not those of the spec.")
     account.check(offer, terms)
-    if terms.disclosures or not terms.price:
+    # What an earlier disclosure left at the party has no noise, and this job may read it.
+    in_turn = terms, *(earlier.terms for earlier in setting.earlier.values())
+    if any(each.disclosures or not each.price for each in in_turn):
         check_approved_here(own, offer, setting, terms)
 
 
