@@ -237,7 +237,7 @@ def test_its_job_shows_how_far_it_is(gateway, budgeted):
         seen.append(gateway.job(job)["parties"][0]["progress"])
         return moving_by(0)(message)
 
-    budgeted(job).start(Fleet(1, reply), zeros())
+    budgeted(job).start(Fleet(2, reply), zeros())
     assert seen[-1] == {"step": "training", "done": 2, "of": 3}
 
 
