@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from epsiledger.cli.main import app
 from epsiledger.client.calls import RequestFailed
 from epsiledger.errors import LedgerUnavailable, SetupError
-from epsiledger.gateway.reports import contents, formats
+from epsiledger.gateway.reports import formats, listings
 from tests.support.big_ledger import fill_ledger
 
 SQL = "SELECT region, COUNT(*) FROM visits GROUP BY 1"
@@ -75,7 +75,7 @@ def test_a_report_is_the_same_through_a_gateway_and_on_its_ledger(office, tmp_pa
 
 def test_a_report_that_fails_midway_does_not_look_complete(office, tmp_path, monkeypatch):
     fill_ledger(office.site.ledger, 20)
-    read_chain = contents.read_chain
+    read_chain = listings.read_chain
 
     def failing(*arguments):
         for number, row in enumerate(read_chain(*arguments)):
@@ -83,7 +83,7 @@ def test_a_report_that_fails_midway_does_not_look_complete(office, tmp_path, mon
                 raise LedgerUnavailable("It went away.")
             yield row
 
-    monkeypatch.setattr(contents, "read_chain", failing)
+    monkeypatch.setattr(listings, "read_chain", failing)
     monkeypatch.setattr(formats, "_CHUNK_CHARACTERS", 100)
     for format_name in ("json", "csv", "html"):
         with pytest.raises(httpx.RemoteProtocolError):
