@@ -77,8 +77,8 @@ def _protocols(exact: bool) -> dict[Task, Route]:
             "Vertical federated learning",
             f"{_HONEST} The noise holds against any one party, but not two who collude.",
             "A set intersection, and then encrypted sums that grow with people and columns.",
-            "The owners learn exactly whom they share, and the held-out people's scores. Those "
-            "are disclosures, which the policy must allow even when the model has noise.",
+            "The owners learn exactly whom they share. That is a disclosure, which the policy "
+            "must allow even when the model has noise.",
             "vertical-learning",
             job_starter("logistic", exact),
         ),
