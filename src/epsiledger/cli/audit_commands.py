@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from epsiledger.cli.audit_sources import source_of
-from epsiledger.cli.options import LedgerUrl, State
+from epsiledger.cli.options import DEFAULT_URL, LedgerUrl, State, Token, Url
 from epsiledger.cli.supplying import supplied_by
 from epsiledger.client.files import write_whole
 
@@ -58,9 +58,7 @@ def add_to(app: typer.Typer) -> None:
 
 
 @audit.command()
-@supplied_by(source_of)
 def report(
-    source: "Source",
     output: Output = None,
     format_name: Annotated[
         Format | None, typer.Option("--format", help="By default, the file's suffix, or JSON.")
@@ -70,16 +68,19 @@ def report(
     user: Only = None,
     dataset: Only = None,
     population: Only = None,
+    state: State = None,
+    ledger: LedgerUrl = None,
+    url: Url = DEFAULT_URL,
+    token: Token = "",
 ) -> None:
     """Write the guarantee, spending, refusals, policy changes, approvals and lineage."""
-
     suffix = output.suffix[1:].lower() if output else ""
     if suffix and suffix not in list(Format) and not format_name:
         raise typer.BadParameter(f"end the file's name in .{', .'.join(Format)}, or give --format")
     chosen = format_name or Format(suffix or Format.JSON)
     days = {"since": since and since.date(), "until": until and until.date()}
     filters = days | {"user": user, "dataset": dataset, "population": population}
-    write_whole(source.report(filters, chosen.value), output)
+    write_whole(source_of(state, ledger, url, token).report(filters, chosen.value), output)
 
 
 @audit.command()
