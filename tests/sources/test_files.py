@@ -269,7 +269,9 @@ def test_no_row_changes_what_analysts_see_of_an_unlisted_id(site_of, other):
     assert site.ask("SELECT id FROM t LIMIT 0").columns[0].type == "text"
     filters = "id = 2", "id = '2'", "id % 2 = 0", "id IN (2, 9)", "id BETWEEN 2 AND 2.5", "id ~ '2'"
     counts = ", ".join(f"count(*) FILTER (WHERE {each})" for each in filters)
-    assert site.rows(f"SELECT {counts} FROM t") == [[2] * len(filters)]
+    answer = site.ask(f"SELECT {counts} FROM t")
+    assert answer.rows == [[2] * len(filters)]
+    assert any(note.startswith("id is text. As a number") for note in answer.notes)
 
 
 def test_an_unlisted_id_that_is_written_as_a_float_is_the_same_person(site_of):

@@ -10,6 +10,8 @@ from epsiledger.analytics_backends.algebra.catalog import Catalog
 from epsiledger.analytics_backends.algebra.expressions import (
     Column,
     Expr,
+    args_of,
+    walk,
 )
 from epsiledger.analytics_backends.algebra.pruning import pruned
 from epsiledger.analytics_backends.algebra.relations import (
@@ -149,18 +151,27 @@ def _plan(syntax: Node, planning: Planning, periods: Periods | None) -> Plan:
 
     spans = {column: ends for column in query.columns if (ends := result.spans.get(column))}
     finish = pruned(result.relation, [*shown, *(end for ends in spans.values() for end in ends)])
-    left_out = (
-        f"Rows of {scan.table.name} that have no person are left out."
-        for scan in (relation.walk() if releases_in(finish) else ())
-        if isinstance(scan, Scan) and scan.table.policy.leaves_rows_out
-    )
+    on_people = _notes_on_people(relation) if releases_in(finish) else ()
     return Plan(
         tuple(planning.releases),
         replace(query, relation=finish),
         spans,
-        tuple(dict.fromkeys([*planning.notes, *left_out])),
+        tuple(dict.fromkeys([*planning.notes, *on_people])),
         now + GRAINS[grain] if statement.reads_clock else None,
     )
+
+
+def _notes_on_people(relation: Relation) -> Iterator[str]:
+    for part in relation.walk():
+        if isinstance(part, Scan) and part.table.policy.leaves_rows_out:
+            yield f"Rows of {part.table.name} that have no person are left out."
+        steps = (step for expr in part.expressions for step in walk(expr))
+        for parsed in (arg for step in steps for arg in args_of(step, "parse_integer")):
+            if isinstance(parsed, Column) and parsed.identifies:
+                yield (
+                    f"{parsed.label} is text. As a number it is NULL, unless it is a whole one of "
+                    "at most 18 digits."
+                )
 
 
 def _unlimited(relation: Relation) -> Relation:
