@@ -1,7 +1,8 @@
 """The layout of the protocol's messages."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 from epsiledger.gateway.wire import binary_format, oids, text_format
@@ -147,18 +148,21 @@ def data_rows(
 def _cells(values: Sequence[Any], column: Column, is_binary: bool) -> list[bytes]:
     name, oid = column
     null, sized = binary_format.NULL, binary_format.sized
-    if not is_binary:
-        as_text = text_format.writer(oid)
-        return [null if value is None else sized(as_text(value).encode()) for value in values]
-    as_binary = binary_format.writer(oid)
+    write = binary_format.writer(oid) if is_binary else _encoding(text_format.writer(oid))
+    if oid in (oids.DATE, oids.TIMESTAMP, oids.TIMESTAMPTZ):  # slow, and mostly repeated keys
+        write = cache(write)
     try:
-        return [null if value is None else sized(as_binary(value)) for value in values]
+        return [null if value is None else sized(write(value)) for value in values]
     except struct.error:
         raise WireError(
             State.NUMERIC_VALUE_OUT_OF_RANGE,
             f"A value of `{name}` does not fit the binary format of its type.",
             "Cast the column to text.",
         ) from None
+
+
+def _encoding(as_text: Callable[[Any], str]) -> Callable[[Any], bytes]:
+    return lambda value: as_text(value).encode()
 
 
 def _report(kind: bytes, severity: str, **fields: str) -> bytes:
