@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import duckdb
+import psycopg
 import pytest
 import yaml
 
@@ -28,7 +29,10 @@ def url(files, postgres):
     with duckdb.connect(files / "copy.duckdb") as database:
         for path in files.glob("*.parquet"):
             database.execute(f"CREATE TABLE {path.stem} AS FROM '{path}'")
-    return postgres.copy_of(files / "copy.duckdb")
+    url = postgres.copy_of(files / "copy.duckdb")
+    with psycopg.connect(url) as copy:  # or the plain query 20 scans it for each part
+        copy.execute("CREATE INDEX ON lineitem (l_partkey)")
+    return url
 
 
 @pytest.fixture(scope="module")
