@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 HEAD_LINES = 1000
 PADDING = " \t\n\x00\xa0\u2009\u200b\u202f\u3000\ufeff"
@@ -66,10 +67,9 @@ def find_layout(
     }
     wanted = set() if is_headless else set(map(folded, names))
     named = [
-        Layout(separator, len(row.cells), row.cells, rows[: at + 1])
+        Layout(separator, len(rows[at].cells), rows[at].cells, rows[: at + 1])
         for separator, rows in readings.items()
-        for at, row in enumerate(rows)
-        if wanted and wanted <= set(map(folded, row.cells))
+        for at in islice(_rows_naming(rows, wanted), 1)
     ]
     if named:
         return max(named, key=lambda layout: (-layout.first_line, layout.width))
@@ -82,6 +82,12 @@ def find_layout(
         return Layout(separator, len(rows[at].cells), rows[at].cells, rows[: at + 1])
     at = next(at for at, row in enumerate(rows) if row.filled and len(row.cells) >= min(width, 2))
     return Layout(separator, width, None, rows[:at])
+
+
+def _rows_naming(rows: list[Record], names: set[str]) -> Iterator[int]:
+    for at, row in enumerate(rows):
+        if 0 < len(names) <= len(row.cells) and names <= set(map(folded, row.cells)):
+            yield at
 
 
 def _usual_width(rows: list[Record]) -> tuple[int, int]:
