@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from epsiledger.workflows.learning.quoting import LIBRARIES
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Setting
@@ -13,7 +14,7 @@ class Job(Prepared):
     """Train one model on the rows of parties that have the same columns."""
 
     imports: ClassVar[dict[str, str]] = dict.fromkeys(
-        ("torch", "safetensors", "epsiledger.workflows.unlearning.preparing"), "learn"
+        (*LIBRARIES, "epsiledger.workflows.unlearning.preparing"), "learn"
     )
     releases_model = True
 

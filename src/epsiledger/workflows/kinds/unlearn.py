@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from epsiledger.workflows.learning.quoting import LIBRARIES
 from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.settings import Setting
@@ -16,7 +17,7 @@ class Job(Unlearning):
     is gone."""
 
     imports: ClassVar[dict[str, str]] = dict.fromkeys(
-        ("torch", "safetensors", "epsiledger.workflows.unlearning.forgetting"), "learn"
+        (*LIBRARIES, "epsiledger.workflows.unlearning.forgetting"), "learn"
     )
 
     def terms(self, setting: Setting) -> Terms:

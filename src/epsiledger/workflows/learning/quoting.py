@@ -13,6 +13,9 @@ from epsiledger.workflows.terms import Terms
 # Of the price's μ².
 SIZES_SHARE, _TEST_SHARE = 0.01, 0.04
 
+# Each party prices a job again. Its agent loads these once, and not in every job's process.
+LIBRARIES = ("torch", "safetensors", "dp_accounting.pld.privacy_loss_distribution")
+
 EXACT_SIZES = "Every party learns exactly how many people each of the others trains on."
 SECRET_SAMPLES = "Each party keeps secret which of its people it drew for each step."
 
