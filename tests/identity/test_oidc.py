@@ -61,6 +61,13 @@ def test_a_sign_in_begun_at_one_gateway_ends_at_another(office, open_office, pro
     assert list_tokens(office.gateway, caller) == []
 
 
+def test_signing_out_keeps_a_token_that_was_made_in_the_session(office, provider):
+    secret = sign_in(office, provider)
+    made = issue_own_token(office.gateway, session_caller(office.gateway, secret))
+    close_session(office.gateway, secret)
+    assert office.call(made.token).status_code == 200
+
+
 def test_a_callback_counts_only_in_the_browser_that_began_it(office, provider):
     (url, cookie), (other_url, other_cookie) = (
         begin_sign_in(office.gateway, CALLBACK) for _ in "ab"
