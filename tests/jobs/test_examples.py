@@ -1,10 +1,14 @@
 """Every example runs as it is, and every kind has one."""
 
 import json
+from contextlib import closing
 
 import pytest
 
-from epsiledger.workflows.kinds import kind_named, kind_names
+from epsiledger.ledger.database import Ledger
+from epsiledger.ledger.jobs import find_job
+from epsiledger.workflows.kinds import kind_named, kind_names, read_spec
+from epsiledger.workflows.settings import Setting
 from tests.support.gateways import run
 from tests.support.jobs import EXAMPLES, example, trial_of
 
@@ -22,6 +26,11 @@ def test_an_example_is_charged_or_disclosed(name):
     spec = example(name)
     with trial_of(spec) as trial:
         report = trial.run(spec)
+        with closing(Ledger.in_folder(trial.site.folder / "ledger")) as ledger:
+            job = find_job(ledger, trial.last_job)
+    # Every party must find the same terms. This process hashes texts unlike the trial's.
+    terms = read_spec(job.spec).terms(Setting.model_validate(job.setting))
+    assert terms.model_dump(mode="json") == job.terms
     assert report.result is not None
     assert report.accuracy.summary
     assert report.disclosures if spec.get("exact") == "true" else report.charges

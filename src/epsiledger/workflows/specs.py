@@ -80,7 +80,8 @@ class Spec(Model, ABC):
 
     @abstractmethod
     def terms(self, setting: Setting) -> Terms:
-        """Runs at the gateway, which has no rows. It raises QueryRefused for what cannot be."""
+        """Runs at the gateway, which has no rows, and must give the same at each party. It raises
+        QueryRefused for what cannot be."""
 
     def reads_at(self, party: str, setting: Setting) -> Reads:
         """For the ledger, once `terms` has run on this setting: the columns of the SQL that it
