@@ -16,6 +16,8 @@ from epsiledger.errors import JobFailed
 from epsiledger.workflows.learning.designs import POOLED_SIDE, Design
 from epsiledger.workflows.learning.features import Vector
 
+_WEIGHTS_FOR_THREADS = 1_000_000
+
 
 class BuiltIn(nn.Sequential):
     """Only its dense layers and convolutions have weights, and no row affects another's output.
@@ -77,6 +79,12 @@ def _installed(design: Design, seed: int, modules: Mapping[str, str]) -> nn.Modu
     if outputs_of(network, np.zeros((2, *shape), np.float32)).shape != (2, design.label.outputs):
         raise JobFailed(f"The module `{name}` must give {design.label.outputs} outputs for a row.")
     return network
+
+
+def limit_threads(design: Design, is_repeatable: bool = False) -> None:
+    """Threads only slow a small model down, and their number can change a sum's last bits."""
+    if is_repeatable or design.weights < _WEIGHTS_FOR_THREADS:
+        torch.set_num_threads(1)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from epsiledger.workflows.learning.designs import Design, Images
 from epsiledger.workflows.learning.examples import image_inputs
 from epsiledger.workflows.learning.features import Columns, Encoding, ends_of
 from epsiledger.workflows.learning.files import read_arrays, read_table
-from epsiledger.workflows.learning.networks import outputs_of
+from epsiledger.workflows.learning.networks import limit_threads, outputs_of
 
 _ROWS_AT_ONCE = 2000
 
@@ -49,6 +49,7 @@ class Predictions:
 
 def predict_file(network: nn.Module, design: Design, path: Path, reading: Reading) -> Predictions:
     """In the file's order. Where no column is kept, each row has its number from 1."""
+    limit_threads(design)
     inputs, label = design.inputs, design.label
     kept: list[Sequence[Any]] = []
     if isinstance(inputs, Images):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from epsiledger.errors import JobFailed, SetupError
@@ -19,7 +18,12 @@ from epsiledger.workflows.learning.features import Vector
 from epsiledger.workflows.learning.files import public_examples
 from epsiledger.workflows.learning.learners import Course, Learner, usual_course
 from epsiledger.workflows.learning.methods import Count, strategy_of
-from epsiledger.workflows.learning.networks import build_network, set_weights, weights_of
+from epsiledger.workflows.learning.networks import (
+    build_network,
+    limit_threads,
+    set_weights,
+    weights_of,
+)
 from epsiledger.workflows.learning.plans import Noises, TrainingPlan
 from epsiledger.workflows.learning.quoting import noises_of
 from epsiledger.workflows.learning.reports import CURVE_POINTS, release
@@ -30,8 +34,6 @@ from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties.disks import write_durably
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.parties.peers import Garbage
-
-_WEIGHTS_FOR_THREADS = 1_000_000
 
 
 def rehearse(party: Party, plan: TrainingPlan) -> None:
@@ -105,9 +107,7 @@ def train(party: Party, plan: TrainingPlan, course: Course = usual_course) -> Ou
 
 
 def network_for(party: Party, plan: TrainingPlan) -> nn.Module:
-    # Threads only slow a small model down, and their number can change a sum's last bits.
-    if plan.spec.exact or plan.design.weights < _WEIGHTS_FOR_THREADS:
-        torch.set_num_threads(1)
+    limit_threads(plan.design, is_repeatable=plan.spec.exact)
     return build_network(plan.design, plan.spec.seed, party.modules)
 
 
