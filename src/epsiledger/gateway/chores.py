@@ -10,9 +10,16 @@ from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.http_problems import log_failure
 from epsiledger.gateway.jobs.queue import fail_abandoned
 from epsiledger.gateway.news import pause
+from epsiledger.ledger.pieces import delete_expired_pieces
 
-_CHORES = (fail_abandoned, advance)
 _SECONDS_BETWEEN = 5
+
+
+def _tidy_ledger(gateway: Gateway) -> None:
+    delete_expired_pieces(gateway.ledger)
+
+
+_CHORES = (fail_abandoned, advance, _tidy_ledger)
 
 
 async def do_chores(gateway: Gateway) -> None:

@@ -69,8 +69,8 @@ def expire_pieces(session: Session, dataset: str, now: datetime) -> None:
 
 
 def delete_expired_pieces(ledger: Ledger) -> None:
-    """Some of them, so call it often. It writes nothing while there are none."""
-    if found := ledger.fetch(_EXPIRED, before=ledger.now() - _KEPT_PAST_EXPIRY):
+    """It writes nothing while there are none."""
+    while found := ledger.fetch(_EXPIRED, before=ledger.now() - _KEPT_PAST_EXPIRY):
         with ledger.appending() as (session, _):  # or two gateways could deadlock on the same rows
             session.exec(
                 delete(StoredPiece).where(col(StoredPiece.id).in_([row.id for row in found]))

@@ -10,10 +10,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 from epsiledger.ledger.accounts import Account, Scope, accounts_under
-from epsiledger.ledger.chain import policy_record
-from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.lineage import Lineage
-from epsiledger.ledger.tables import PolicyVersion
 from epsiledger.ledger.totals import TotalKey, key_of
 from epsiledger.mechanisms.costs import Cost, Price
 from epsiledger.mechanisms.noise import Mechanism
@@ -41,11 +38,6 @@ class Rules:
             frozen=tuple(document["frozen"]),
         )
         return cls(policy, Lineage.model_validate(record["lineage"]))
-
-
-def rules_of(ledger: Ledger, version: int) -> Rules:
-    with ledger.reading() as session:
-        return Rules.of(policy_record(session.get_one(PolicyVersion, version)))
 
 
 @dataclass(slots=True)

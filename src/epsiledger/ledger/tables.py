@@ -191,9 +191,7 @@ class StoredPiece(SQLModel, table=True):
     family: str = Field(index=True)
     outline: str
     erasures: int = 0  # how many were in force for its dataset
-    expires_at: datetime | None = Field(
-        default=None, sa_type=DateTime, index=True
-    )  # its epoch's end
+    expires_at: datetime | None = Field(default=None, sa_type=DateTime, index=True)  # as its epoch
     strength: float
     about: str
     content: str

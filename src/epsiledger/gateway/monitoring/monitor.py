@@ -1,4 +1,4 @@
-"""One gateway's metrics, and the chores that it does between requests."""
+"""One gateway's metrics, and the threads that log the ledger's events and send alerts."""
 
 import logging
 import threading
@@ -19,7 +19,6 @@ from epsiledger.gateway.outcomes import Outcome
 from epsiledger.ledger.event_feed import EventFeed
 from epsiledger.ledger.events import Kind
 from epsiledger.ledger.gauges import Gauges
-from epsiledger.ledger.pieces import delete_expired_pieces
 
 _PAUSE_SECONDS = 1
 _PAUSE_AFTER_FAILURE_SECONDS = 15
@@ -63,12 +62,9 @@ class Monitor:
     def send_messages(self) -> None:
         self._deliveries.send_due(self._gauges.stored.policy.alerts.webhooks)
 
-    def tidy_ledger(self) -> None:
-        delete_expired_pieces(self._ledger)
-
     def start(self) -> None:
         """Each chore has a thread, so that a slow receiver holds up nothing else."""
-        for chore in (self.watch_ledger, self.send_messages, self.tidy_ledger):
+        for chore in (self.watch_ledger, self.send_messages):
             self._threads.append(threading.Thread(target=self._repeat, args=(chore,), daemon=True))
             self._threads[-1].start()
 
