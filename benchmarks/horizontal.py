@@ -49,7 +49,8 @@ def federation(tables, columns, arrays=None, files=None, hub=False):
             datasets[folder.name] = {"source": str(folder / "t.csv"), "tables": own}
             if arrays:
                 np.save(folder / "pixels.npy", arrays[number])
-                datasets[folder.name]["arrays"] = {"pixels": str(folder / "pixels.npy")}
+                pixels = {"file": str(folder / "pixels.npy"), "table": "t", "column": "image"}
+                datasets[folder.name]["arrays"] = {"pixels": pixels}
         parties = ({"hub": None} if hub else {}) | {name: name for name in datasets}
         people = {"budget": {"epsilon": 100, "delta": 10 * DELTA}, "disjoint": list(datasets)}
         settings = {"datasets": datasets, "populations": {"people": people}}

@@ -5,6 +5,7 @@ import queue
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
 
+from epsiledger.workflows.parties.files import OwnArray
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.parties.peers import PeerGone, Peers
 
@@ -92,3 +93,8 @@ def in_processes(names, protocol):
         process.join()
     assert not any(error for _, _, error in found), [error for _, _, error in found]
     return {me: result for me, result, _ in found}
+
+
+def pixels_in(file, column="image"):
+    """A party's `arrays`, for a table `t` whose column numbers them."""
+    return {"pixels": OwnArray(file=file, table="t", column=column)}

@@ -26,6 +26,7 @@ from epsiledger.workflows.learning.optimisers import Optimiser, weighted_average
 from epsiledger.workflows.learning.plans import Noises, plan_training
 from epsiledger.workflows.learning.predictions import Reading, predict_file
 from epsiledger.workflows.parties.held import Held
+from tests.support.peers import pixels_in
 from tests.workflows.learning.federations import COLUMNS, Federation, rows
 from tests.workflows.learning.samples import design, examples
 from tests.workflows.unlearning.worlds import World
@@ -284,7 +285,7 @@ def test_images_are_found_through_a_column(tmp_path, model):
     pixels[~table.y, :, ::3] += 150
     np.save(tmp_path / "pixels.npy", pixels)
     table.loc[:2, "image"] = [-1, 300, 10**12]
-    alone = Federation(tmp_path, {"a": table}, arrays={"pixels": tmp_path / "pixels.npy"})
+    alone = Federation(tmp_path, {"a": table}, arrays=pixels_in(tmp_path / "pixels.npy"))
     images = {"column": "image", "array": "pixels", "shape": [3, 10, 12]}
     alone.run(sql="SELECT image, y FROM t", images=images, model=model, epsilon=50, rounds=20)
     network, card = read_model(alone.model())
@@ -309,15 +310,42 @@ def test_a_wrong_array_is_found_before_the_charge_and_its_length_is_not_told(
 ):
     with (tmp_path / "pixels.npy").open("wb") as file:
         write(file)
-    alone = Federation(tmp_path, {"a": rows(5)}, arrays={"pixels": tmp_path / "pixels.npy"})
+    alone = Federation(tmp_path, {"a": rows(5)}, arrays=pixels_in(tmp_path / "pixels.npy"))
     with pytest.raises(JobFailed, match=cause) as failure:
         alone.run(meddle=pytest.fail, **SMALL_IMAGES)
     assert "7777" not in str(failure.value)
 
 
+@pytest.mark.parametrize("where", ["sql", "test_sql"])
+@pytest.mark.parametrize(
+    "number", ["3", "image - image", "image + 1", "CASE WHEN y THEN 3 ELSE image END"]
+)
+def test_sql_cannot_point_rows_at_another_persons_image(tmp_path, where, number):
+    np.save(tmp_path / "pixels.npy", np.zeros((5, 8, 8)))
+    alone = Federation(tmp_path, {"a": rows(5)}, arrays=pixels_in(tmp_path / "pixels.npy"))
+    pointing = {where: f"SELECT {number} AS image, y FROM t"}
+    with pytest.raises(JobFailed, match="`image` is something else"):
+        alone.run(meddle=pytest.fail, **SMALL_IMAGES | pointing)
+
+
+def test_only_the_column_that_the_owner_names_numbers_images(tmp_path):
+    np.save(tmp_path / "pixels.npy", np.zeros((5, 8, 8)))
+    alone = Federation(tmp_path, {"a": rows(5)}, arrays=pixels_in(tmp_path / "pixels.npy", "scan"))
+    with pytest.raises(JobFailed, match="numbered by `scan` in `t`"):
+        alone.run(meddle=pytest.fail, **SMALL_IMAGES)
+
+
+def test_the_column_of_images_can_be_renamed_and_filtered(tmp_path):
+    np.save(tmp_path / "pixels.npy", np.zeros((5, 8, 8)))
+    alone = Federation(tmp_path, {"a": rows(5)}, arrays=pixels_in(tmp_path / "pixels.npy"))
+    sql = "SELECT scan, y FROM (SELECT image AS scan, x, y FROM t) WHERE x > 0"
+    images = SMALL_IMAGES["images"] | {"column": "scan"}
+    assert alone.run(rounds=1, sql=sql, images=images).result["rounds"] == 1
+
+
 def test_an_array_of_no_images_fails_nothing(tmp_path):
     np.save(tmp_path / "pixels.npy", np.zeros((0, 8, 8)))
-    alone = Federation(tmp_path, {"a": rows(5)}, arrays={"pixels": tmp_path / "pixels.npy"})
+    alone = Federation(tmp_path, {"a": rows(5)}, arrays=pixels_in(tmp_path / "pixels.npy"))
     assert alone.run(rounds=1, **SMALL_IMAGES).result["rounds"] == 1
 
 

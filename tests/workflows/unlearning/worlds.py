@@ -13,7 +13,7 @@ from epsiledger.workflows.learning.checkpoints import State
 from epsiledger.workflows.learning.rounds import state_path
 from epsiledger.workflows.parties.held import Erased, Held
 from epsiledger.workflows.settings import Earlier, Setting
-from tests.support.peers import in_threads, party_among
+from tests.support.peers import in_threads, party_among, pixels_in
 
 
 @dataclass
@@ -112,7 +112,7 @@ class World:
         *before, served = [People(), *(each.whom_at(name) for each in run.erasings)]
         ids = frozenset().union(*(each.ids for each in before))
         erased = Erased(People(ids) if ids else None, served if run.erasings else None)
-        arrays = {"pixels": self.arrays[name]} if self.arrays else {}
+        arrays = pixels_in(self.arrays[name]) if self.arrays else {}
         return Held(self._datasets[name], self._sources[name], arrays, run.setting.now, erased)
 
     def folder_of(self, run, party="hub"):

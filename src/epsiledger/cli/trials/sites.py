@@ -14,7 +14,7 @@ from epsiledger.policy.documents import read_as
 from epsiledger.policy.enclaves import Platform
 from epsiledger.policy.parties import PartyName
 from epsiledger.workflows.enclaves.simulated import TEST_ROOT_FILE, write_test_root
-from epsiledger.workflows.parties.files import LocalPath, LocalSource, make_key
+from epsiledger.workflows.parties.files import LocalPath, LocalSource, OwnArray, make_key
 
 ANALYST, OFFICER = "analyst", "officer"
 
@@ -32,7 +32,7 @@ class TrialDataset(Model):
     party: PartyName | None = Field(default=None, description="If no spec says who holds it.")
     source: LocalSource | None = None
     rows: dict[Name, str] = Field(default_factory=dict, description="DuckDB's SQL for each table.")
-    arrays: dict[Name, LocalPath] = Field(default_factory=dict)
+    arrays: dict[Name, OwnArray] = Field(default_factory=dict)
 
 
 class TrialParty(Model):

@@ -76,7 +76,9 @@ class Examples:
 
 def read_examples(held: Held, sql: str, design: Design, are_erased: bool = False) -> Examples:
     rows = held.erased_rows(sql) if are_erased else held.rows(sql)
-    array = held.array(design.inputs.array) if isinstance(design.inputs, Images) else None
+    array = None
+    if isinstance(images := design.inputs, Images):
+        array = held.array(images.array, rows.plan, images.column)
     # A row's number is no id: it depends on the order of the source.
     is_each_row_one = not rows.plan.has_ids and rows.plan.rows_a_person == 1
     return examples_of(design, rows.columns, None if is_each_row_one else rows.people, array)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torch import nn
 
+from epsiledger.analytics_backends.planner.own_rows import RowsPlan
 from epsiledger.errors import JobFailed, SetupError
 from epsiledger.mechanisms.noise import Floats, Mechanism, Noise
 from epsiledger.workflows.aggregation.rounds import Aggregation
@@ -46,21 +47,22 @@ def rehearse(party: Party, plan: TrainingPlan) -> None:
             "There, run `pip install 'epsiledger[ckks]'`.",
         )
     if party.held:
-        for sql in filter(None, (spec.sql, spec.test_sql)):
-            party.held.rows_plan(sql)
+        plans = [party.held.rows_plan(sql) for sql in (spec.sql, spec.test_sql) if sql]
         if isinstance(images, Images):
-            _check_images(party, images)
+            _check_images(party, images, plans)
     if spec.public and party.name == plan.aggregation.aggregator:
         for name in filter(None, (spec.public.test, spec.public.train)):
             public_data(party, plan, name, most_images=100)
 
 
-def _check_images(party: Party, images: Images) -> None:
+def _check_images(party: Party, images: Images, plans: list[RowsPlan]) -> None:
     if images.array not in party.data.array_names:
         raise JobFailed(
             f"The party {party.name} has not installed an array named `{images.array}`.",
             "Its owner can list it under the dataset's `arrays` in the party's file.",
         )
+    for plan in plans:
+        party.data.check_points_into(images.array, plan, images.column)
     # What it holds instead is not told: in a wrongly laid file, that could be the length.
     if not holds_images(images, party.data.layout(images.array)):
         raise JobFailed(

@@ -38,11 +38,19 @@ LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
 LocalSource = Annotated[str, AfterValidator(_source_beside_the_file)]
 
 
+class OwnArray(Model):
+    """Its items belong to the rows whose `column` has their numbers."""
+
+    file: LocalPath = Field(description="An .npy file.")
+    table: Name
+    column: Name
+
+
 class OwnDataset(Model):
     source: LocalSource
     source_schema: Name | None = Field(default=None, alias="schema")
     tables: Annotated[dict[Name, Table], Field(min_length=1)]
-    arrays: dict[Name, LocalPath] = Field(default_factory=dict, description="As .npy files.")
+    arrays: dict[Name, OwnArray] = Field(default_factory=dict)
 
     @cached_property
     def described(self) -> Dataset:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from operator import itemgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from epsiledger.analytics_backends.sources.matching import match_dataset
 from epsiledger.analytics_backends.sources.source import Session, Source
 from epsiledger.errors import JobFailed
 from epsiledger.policy.datasets import Dataset
+from epsiledger.workflows.parties.files import OwnArray
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +83,7 @@ class Held:
         self,
         dataset: Dataset,
         source: Source,
-        arrays: Mapping[str, Path],
+        arrays: Mapping[str, OwnArray],
         now: datetime,
         erased: Erased | None = None,
     ) -> None:
@@ -143,10 +143,27 @@ class Held:
         people, *columns = (tuple(map(itemgetter(at), found)) for at in range(len(wanted)))
         return Rows(plan, people, dict(zip(plan.columns, columns, strict=True)))
 
-    def array(self, name: str) -> NDArray[Any]:
-        """Such as images, to which a table's rows point by number. It is mapped, not loaded."""
+    def array(self, name: str, plan: RowsPlan, column: str) -> NDArray[Any]:
+        """Such as images, to which the plan's column points by number. It is mapped, not loaded."""
         self._check_paid_for()
+        self.check_points_into(name, plan, column)
         return self._mapped(name)
+
+    def check_points_into(self, name: str, plan: RowsPlan, column: str) -> None:
+        """By any other numbers, everyone's rows could point at one person's item, which would then
+        count far beyond the clip."""
+        own = self._arrays[name]
+        sources = (
+            (scan.table.name, read.name)
+            for scan in plan.scans
+            if (read := scan.reads.get(plan.columns[column]))
+        )
+        if (own.table, own.column) not in sources:
+            raise JobFailed(
+                f"The items of `{name}` are numbered by `{own.column}` in `{own.table}`, and the "
+                f"SQL's `{column}` is something else.",
+                "Select that column as it is.",
+            )
 
     def layout(self, name: str) -> Layout:
         """It reads no item of the array, so it may come before the charge."""
@@ -154,7 +171,7 @@ class Held:
 
     def _mapped(self, name: str) -> NDArray[Any]:
         try:
-            array: NDArray[Any] = open_memmap(self._arrays[name], mode="r")
+            array: NDArray[Any] = open_memmap(self._arrays[name].file, mode="r")
         except (OSError, ValueError):  # whose text could tell its length
             raise JobFailed(
                 f"The array `{name}` is not a whole .npy file of numbers.",
