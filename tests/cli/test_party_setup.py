@@ -6,6 +6,7 @@ from epsiledger.cli.entries import Entry, with_parties
 from epsiledger.cli.party_setup import pin_peers
 from epsiledger.errors import SetupError
 from epsiledger.policy.parse import parse_policy, read_document
+from epsiledger.policy.sentences import gains_and_losses
 from epsiledger.policy.writing import document_of
 from epsiledger.workflows.parties.files import PartyFile
 
@@ -64,3 +65,11 @@ def test_enrolling_adds_and_never_changes():
     assert (held.party, held.population, after.based_on) == ("north", "b", 1)
     assert after.users == read_document(before).users
     assert after.datasets_of("olga") == ["north_rows"]
+
+
+def test_a_grant_on_a_partys_dataset_is_said_to_be_for_jobs():
+    before = read_document({"populations": {"a": BUDGET}, "datasets": {}, "users": {"ana": {}}})
+    after = parse_policy(with_parties(document_of(before, 1), [entry("north")], None, ["ana"]))
+    [(_, gained)], [(_, lost)] = gains_and_losses(before, after), gains_and_losses(after, before)
+    assert gained.startswith("ana can now run jobs on north_rows")
+    assert lost == "ana can no longer run jobs on north_rows."

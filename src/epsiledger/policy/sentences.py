@@ -194,9 +194,11 @@ def gains_and_losses(before: Policy, after: Policy) -> Iterator[tuple[str, str]]
         who = f"anyone in the group {name}" if is_group else name
         first = f"Anyone in the group {name}" if is_group else name
         for dataset in old | new:
+            is_at_party = (after if dataset in new else before).datasets[dataset].party
+            use = f"run jobs on {dataset}" if is_at_party else f"query {dataset}"
             if dataset not in new:
-                yield who, f"{first} can no longer query {dataset}."
+                yield who, f"{first} can no longer {use}."
             elif dataset not in old:
-                yield who, f"{first} can now query {dataset}, with {_caps(new[dataset])}."
+                yield who, f"{first} can now {use}, with {_caps(new[dataset])}."
             elif set(old[dataset]) != set(new[dataset]):
                 yield who, f"In {dataset}, {who} {_moved(old[dataset], new[dataset])}."
