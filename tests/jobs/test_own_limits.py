@@ -57,7 +57,15 @@ class North:
     def run(self, offer):
         setting, terms = Setting.model_validate(offer.setting), Terms.model_validate(offer.terms)
         check_offer(self.own, offer, read_spec(offer.spec), setting, terms)
-        Account(self.own).charge(offer, terms)
+        with self.holding(offer):
+            Account(self.own).charge(offer, terms)
+
+    def holding(self, offer):
+        return Account(self.own).holding(offer, Terms.model_validate(offer.terms))
+
+    def approve(self, shown, *erased):
+        self.setting["now"] = shown.rests_on["now"]
+        approve_here(self.own, shown, frozenset(erased))
 
     def setting_with(self, path, value):
         place = setting = copy.deepcopy(self.setting)
@@ -87,6 +95,17 @@ def test_all_jobs_together_stay_within_its_own_budget(north):
 
     with ThreadPoolExecutor(8) as pool:
         assert sum(pool.map(runs, range(8))) == 3
+    assert north.spent == 3
+
+
+def test_a_ready_job_keeps_its_room_until_it_is_charged_or_gives_up(north):
+    first, second = north.offer(epsilon=2), north.offer(OTHER, epsilon=2)
+    with north.holding(second), pytest.raises(JobFailed, match="others now starting"):
+        north.run(first)
+    assert north.spent == 0
+    with north.holding(north.offer(attempt=0, epsilon=2)):  # its own last attempt lingers
+        north.run(first)
+        north.run(north.offer(OTHER, epsilon=1))
     assert north.spent == 3
 
 
@@ -140,9 +159,11 @@ def test_the_policy_can_drop_a_column_and_choose_bounds(north, columns):
 
 def test_an_approval_at_the_party_covers_one_run_of_what_was_shown(north, desk):
     shown = desk.jobs().submit(probe(exact=True))
-    approve_here(north.own, shown, frozenset())
+    north.approve(shown)
     other_bounds = north.setting_with((*TABLE, "columns", "x", "bounds"), [0, 1])
-    for changed in ({"job": OTHER}, {"megabytes": 1}, {"setting": other_bounds}):
+    other_time = north.setting_with(("now",), "1999-01-01T00:00:00")
+    settings = {"setting": other_bounds}, {"setting": other_time}
+    for changed in ({"job": OTHER}, {"megabytes": 1}, *settings):
         with pytest.raises(JobFailed, match="approved at the party"):
             north.run(north.offer(**{"job": shown.id, "exact": True} | changed))
     north.run(north.offer(shown.id, exact=True))
@@ -154,12 +175,12 @@ def test_an_approval_at_the_party_covers_one_run_of_what_was_shown(north, desk):
 
 def test_erasures_cannot_narrow_an_approved_disclosure(north, desk):
     shown = desk.jobs().submit(probe(exact=True))
-    approve_here(north.own, shown, frozenset())
+    north.approve(shown)
     box = sealed(Told(ids={"1"}, datasets={}), north.setting["parties"]["north"]["key"])
     carry_out(north.own, Errand(party="north", subject=OTHER, sealed=box.hex()))
     with pytest.raises(JobFailed, match="people were erased"):
         north.run(north.offer(shown.id, exact=True))
-    approve_here(north.own, shown, frozenset({"1"}))
+    north.approve(shown, "1")
     north.run(north.offer(shown.id, exact=True))
 
     whole = north.setting | {"erasures": {OTHER: {"scope": "client", "parties": ["north"]}}}
@@ -185,3 +206,10 @@ def test_an_earlier_job_cannot_be_passed_off_as_another(north):
     with pytest.raises(JobFailed, match="not as the gateway describes it"):
         north.run(north.building_on(north.offer(epsilon=1)))
     north.run(north.building_on(north.offer(epsilon=2)))
+
+
+@pytest.mark.parametrize("alias", [f"{JOB}/", f"{JOB}/.", JOB.upper()])
+def test_an_earlier_jobs_folder_cannot_be_reached_under_another_name(north, alias):
+    north.run(north.offer(epsilon=2))
+    with pytest.raises(JobFailed, match="not a job's id"):
+        north.run(north.building_on(north.offer(alias, epsilon=1)))

@@ -10,7 +10,7 @@ import pytest
 
 from epsiledger.cli.trials.sites import OFFICER, owner_of
 from epsiledger.client.calls import Client, RequestFailed
-from epsiledger.workflows.parties.files import make_key
+from epsiledger.workflows.parties.files import KEY_FILE, make_key
 from tests.support.gateways import run
 from tests.support.jobs import eventually, probe, trial_of
 
@@ -158,6 +158,19 @@ def test_a_party_refuses_for_free_what_its_own_file_does_not_allow(trial, change
     restart(trial, "south")
     assert cause in failed.cause
     assert failed.charges == []
+
+
+def test_of_two_jobs_that_fit_a_party_only_alone_one_is_refused_for_free(trial, tmp_path):
+    shutil.copy(trial.site.state_of("south") / KEY_FILE, tmp_path)  # with an empty account
+    trial.processes["south"].terminate()
+    trial.processes["south"].join()
+    jobs = [trial.begin(probe(epsilon=2)) for _ in range(2)]
+    restart(trial, "south", state=tmp_path, budget={"epsilon": 2, "delta": 1e-6})
+    ended = {job.state: job for job in (trial.client().wait(each.id) for each in jobs)}
+    restart(trial, "south")
+    assert ended.keys() == {"done", "failed"}
+    assert "past the `budget`" in ended["failed"].cause
+    assert ended["failed"].charges == []
 
 
 def test_an_agent_with_another_key_is_not_let_in(trial, tmp_path):

@@ -19,7 +19,8 @@ from pydantic import Field, JsonValue
 
 from epsiledger.policy.columns import Model
 
-Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]  # of a job or a request
+ID = r"^[0-9a-f]{16}$"  # of a job or a request
+Id = Annotated[str, Field(pattern=ID)]
 Scope = Literal["client", "people", "person"]
 
 

@@ -59,6 +59,12 @@ class Setting(Model):
         """The parties that it is to forget whole. `Held.rows` gives them nothing."""
         return leaving_under(self.serves.values())
 
+    @property
+    def shown(self) -> dict[str, JsonValue]:
+        """What an owner reads of it before approving."""
+        parts = {"parties", "datasets", "populations", "now"}
+        return self.model_dump(mode="json", include=parts, exclude_defaults=True)
+
     def dataset_of(self, party: str) -> Dataset:
         if party not in self.holds:
             raise QueryRefused(

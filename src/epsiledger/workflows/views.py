@@ -114,7 +114,7 @@ class JobSummary(BaseModel):
 class JobView(JobSummary):
     digest: str = Field(description="Of the spec, the terms and the datasets. Owners approve it.")
     spec: dict[str, JsonValue]
-    rests_on: dict[str, JsonValue] = Field(description="The part of the policy in its digest.")
+    rests_on: dict[str, JsonValue] = Field(description="The policy in its digest, and its `now`.")
     terms: Explanation
     parties: list[PartyView]
     charges: list[JobCharge]

@@ -105,9 +105,7 @@ def view_of(ledger: Ledger, caller: Caller, job: Job) -> JobView:
         **dict(summary),
         digest=job.digest,
         spec=job.spec,
-        rests_on=Setting.model_validate(job.setting).model_dump(
-            mode="json", include={"parties", "datasets", "populations"}, exclude_defaults=True
-        ),
+        rests_on=Setting.model_validate(job.setting).shown,
         terms=_explanation(job.terms),
         parties=parties,
         charges=job.charges or [],

@@ -22,7 +22,7 @@ from epsiledger.workflows.views import Explanation, JobView
 
 
 def approve_here(own: PartyFile, job: JobView, erased: frozenset[str]) -> None:
-    keep_text(_path(own, job.id), _hash(job.spec, job.rests_on["datasets"], job.terms, erased))
+    keep_text(_path(own, job.id), _hash(job.spec, job.rests_on, job.terms, erased))
 
 
 def check_approved_here(own: PartyFile, offer: Offer, setting: Setting, terms: Terms) -> None:
@@ -31,8 +31,7 @@ def check_approved_here(own: PartyFile, offer: Offer, setting: Setting, terms: T
         raise JobFailed(
             "This job is a disclosure, or builds on one, and is not approved at the party.", way_out
         )
-    rests_on = setting.model_dump(mode="json", include={"datasets"}, exclude_defaults=True)
-    if path.read_text() != _hash(offer.spec, rests_on["datasets"], terms, erased_ids(own)):
+    if path.read_text() != _hash(offer.spec, setting.shown, terms, erased_ids(own)):
         raise JobFailed(
             "The job has changed, or people were erased, since it was approved at the party.",
             way_out,
@@ -44,7 +43,8 @@ def _path(own: PartyFile, job: str) -> Path:
 
 
 def _hash(
-    spec: Mapping[str, Any], datasets: object, terms: Explanation, erased: frozenset[str]
+    spec: Mapping[str, Any], rests_on: Mapping[str, Any], terms: Explanation, erased: frozenset[str]
 ) -> str:
     words = terms.model_dump(mode="json", include=set(Explanation.model_fields))
-    return hashlib.sha256(json.dumps([spec, datasets, words, sorted(erased)]).encode()).hexdigest()
+    covered = spec, rests_on["datasets"], rests_on["now"], words, sorted(erased)
+    return hashlib.sha256(json.dumps(covered).encode()).hexdigest()

@@ -24,7 +24,7 @@ from epsiledger.workflows.outcomes import Outcome
 from epsiledger.workflows.parties import checks
 from epsiledger.workflows.parties.erasing import erased_in
 from epsiledger.workflows.parties.files import PartyFile
-from epsiledger.workflows.parties.held import Held
+from epsiledger.workflows.parties.held import Erased, Held
 from epsiledger.workflows.parties.links import Link
 from epsiledger.workflows.parties.party import Party
 from epsiledger.workflows.parties.spending import Account
@@ -80,6 +80,8 @@ class Worker:
         setting, terms = Setting.model_validate(offer.setting), Terms.model_validate(offer.terms)
         spec = read_spec(offer.spec)
         _import_extras(spec)
+        # Read first, so that no id arrives between the check of an approval and its use.
+        erased = erased_in(own, setting, spec.reads_erased)
         checks.check_offer(own, offer, spec, setting, terms)
         streams = Streams(own.name, list(spec.parties), self._link.transmit, spec.stall_seconds)
         party = Party(
@@ -89,7 +91,7 @@ class Worker:
             setting=setting,
             terms=terms,
             peers=streams,
-            held=_open(own, spec, setting, resources) if own.name in setting.holds else None,
+            held=_open(own, setting, erased, resources) if own.name in setting.holds else None,
             files=own.files,
             modules=own.modules,
             jobs_folder=own.state / "jobs",
@@ -105,15 +107,15 @@ class Worker:
             digest=offer.digest,
             key=streams.public_key,
         )
-        self._tell(frames.Ready(greeting=greeting.signed(own.key)).model_dump_json())
-
-        receipt = self._next_ticket(Receipt)
-        try:
-            streams.open(checks.peer_keys(own, offer, receipt), offer.digest)
-            Account(own).charge(offer, terms)
-            self._streams = streams
-        finally:
-            self._has_receipt.set()
+        with (account := Account(own)).holding(offer, terms):
+            self._tell(frames.Ready(greeting=greeting.signed(own.key)).model_dump_json())
+            receipt = self._next_ticket(Receipt)
+            try:
+                streams.open(checks.peer_keys(own, offer, receipt), offer.digest)
+                account.charge(offer, terms)
+                self._streams = streams
+            finally:
+                self._has_receipt.set()
         if party.held:
             party.held.unlock()
         log.info("Job %s is charged, and runs.", self._job)
@@ -197,10 +199,10 @@ def _read_again(own: PartyFile) -> PartyFile:
         raise JobFailed("Its own file cannot be read.", "Its agent's log says why.") from None
 
 
-def _open(own: PartyFile, spec: Spec, setting: Setting, resources: ExitStack) -> Held:
+def _open(own: PartyFile, setting: Setting, erased: Erased, resources: ExitStack) -> Held:
     """By its own file alone. Whether a source loads depends on its rows, and is told for free."""
     name = setting.holds[own.name]
-    ours, erased = own.datasets[name], erased_in(own, setting, spec.reads_erased)
+    ours = own.datasets[name]
     try:
         source = open_source(ours.source, ours.source_schema, ours.described)
         resources.callback(source.close)
