@@ -44,7 +44,8 @@ $(ENGINES)/mysql/installed $(ENGINES)/trino/installed: $(ENGINES)/%/installed:
 	touch $@
 
 $(ENGINES)/mariadb/installed:
-	command -v mariadb-install-db || apt-get install -y --no-install-recommends mariadb-server-core
+	command -v mariadb-install-db && command -v my_print_defaults || \
+		apt-get install -y --no-install-recommends mariadb-server-core mariadb-client-core
 	mkdir -p $(@D) && touch $@
 
 test-flower: .venv/installed .bench/flower/installed
