@@ -1,14 +1,20 @@
 """What a party refuses although it is signed by the ledger's key, as a gateway's operator can."""
 
 import copy
+import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from epsiledger.cli import party_commands
 from epsiledger.cli.trials.sites import Site, owner_of
+from epsiledger.client import calls
 from epsiledger.errors import JobFailed
+from epsiledger.ledger.tokens import issue_token
 from epsiledger.policy.documents import read_as
 from epsiledger.workflows.kinds import read_spec
 from epsiledger.workflows.parties.approvals import approve_here
@@ -171,6 +177,24 @@ def test_an_approval_at_the_party_covers_one_run_of_what_was_shown(north, desk):
         north.run(north.offer(shown.id, attempt=2, exact=True))
     with pytest.raises(JobFailed, match="or builds on one"):
         north.run(north.building_on(north.offer(shown.id, exact=True)))
+
+
+def test_an_owner_approves_through_the_next_gateway_if_one_is_down(north, desk, monkeypatch):
+    monkeypatch.setattr(calls, "_PAUSES", ())
+    shown, token = (
+        desk.jobs().submit(probe(exact=True)),
+        issue_token(desk.ledger, owner_of("north")),
+    )
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        gateways = [f"http://127.0.0.1:{deaf.getsockname()[1]}", desk.url]
+        written = north.own.model_dump(mode="json", by_alias=True) | {"gateways": gateways}
+        (file := north.own.state / "party.yaml").write_text(json.dumps(written))
+        command = ["approve", shown.id, "--file", str(file), "--token", token]
+        assert CliRunner().invoke(party_commands.app, command, "y\n").exit_code == 0
+    assert desk.jobs().get(shown.id).parties[0].approved_by == owner_of("north")
+    north.setting["now"] = shown.rests_on["now"]
+    north.run(north.offer(shown.id, exact=True))
 
 
 def test_erasures_cannot_narrow_an_approved_disclosure(north, desk):

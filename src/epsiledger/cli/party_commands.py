@@ -111,12 +111,13 @@ def pin(entries: Entries, file: File = DEFAULT_FILE) -> None:
 def approve(job: JobId, file: File = DEFAULT_FILE, token: Token = "") -> None:
     """Approve a job here and at the gateway. A disclosure needs both."""
     from epsiledger.cli.job_printing import print_job, print_state
+    from epsiledger.cli.party_setup import answering_gateway
     from epsiledger.client.jobs import Jobs
     from epsiledger.workflows.parties.approvals import approve_here
     from epsiledger.workflows.parties.erasing import erased_ids
 
     own = _own(file)
-    with Jobs(own.gateways[0], token, own.tls) as jobs:
+    with Jobs(answering_gateway(own, token), token, own.tls) as jobs:
         found = jobs.get(job)
         if own.name not in (each.name for each in found.parties):
             raise SetupError(f"The party {own.name} has no part in this job.")

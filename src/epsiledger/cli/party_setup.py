@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
 
 from epsiledger.cli.drafting import as_scalar
 from epsiledger.cli.entries import Entry, OfferedDataset
+from epsiledger.client.calls import Client, RequestFailed
 from epsiledger.errors import SetupError
 from epsiledger.keys import public_key_of
 from epsiledger.workflows.parties.disks import write_durably
@@ -92,3 +94,12 @@ def _with_peers(text: str, keys: dict[str, str], path: Path) -> str:
         raise SetupError(f"Give {path} a line with just `peers:`, and any that it has below that.")
     lines = (f'{block[2] or "  "}{as_scalar(name)}: "{key}"\n' for name, key in keys.items())
     return text[: block.end()] + "".join(lines) + text[block.end() :]
+
+
+def answering_gateway(own: PartyFile, token: str) -> str:
+    """The first that answers, or else the last, whose failure its caller then reports."""
+    for url in own.gateways[:-1]:
+        with suppress(RequestFailed), closing(Client(url, token, own.tls)) as client:
+            client.call("GET", "/v1/parties/ledger-key")
+            return url
+    return own.gateways[-1]
