@@ -159,6 +159,24 @@ def test_a_key_that_is_not_unique_gives_a_row_to_one_person_or_none(site_of):
         assert site.rows(f"SELECT {counts} FROM {table}") == [[1, 0, 2 if table == "lines" else 1]]
 
 
+@pytest.mark.parametrize("kind", ["INT", "TEXT"])
+def test_a_foreign_key_leads_to_the_same_person_where_some_rows_are_their_own(site_of, kind):
+    script = f"""
+        CREATE TABLE orders (id INT, customer {kind}); INSERT INTO orders VALUES (1, '7'), (2, '8');
+        CREATE TABLE lines (order_id INT); INSERT INTO lines VALUES (1), (1), (2);
+        CREATE TABLE clicks (customer {kind})"""
+    link = {"column": "order_id", "table": "orders", "key": "id"}
+    tables = {
+        "orders": {"person": "customer", "max_rows": 1},
+        "lines": {"person_through": link, "max_rows": 2},
+        "clicks": {"person": "customer", "rows_without_person": "own_person"},
+    }
+    site = site_of(script, tables)
+    assert site.rows("SELECT count(*) FROM lines JOIN orders ON id = order_id") == [[3]]
+    both = "SELECT id FROM orders UNION ALL SELECT order_id FROM lines"
+    assert site.rows(f"SELECT count(*) FROM (SELECT DISTINCT id FROM ({both}) b) d") == [[2]]
+
+
 def test_person_columns_of_different_types_do_not_join(site_of):
     site = site_of(
         "CREATE TABLE a (p INT); CREATE TABLE b (p FLOAT8)",

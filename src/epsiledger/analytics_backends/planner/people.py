@@ -63,17 +63,16 @@ def _reading(scan: Scan, name: str) -> tuple[Scan, Column]:
 
 
 def _with_person(scan: Scan, planning: Planning) -> tuple[Relation, Column]:
-    policy = scan.table.policy
+    policy, number = scan.table.policy, Column("person", Type.INTEGER)
     if policy.person_through:
-        return _through_key(scan, planning.catalog)
-
-    number = Column("person", Type.INTEGER)
-    if not policy.person:
+        relation, person = _through_key(scan, planning.catalog)
+    elif policy.person:
+        scan, person = _reading(scan, policy.person)
+        kept = filtered(scan, is_kept(scan.table, person))
+        relation = Filter(kept, is_known(person))
+    else:
         kept = filtered(scan, is_kept(scan.table, None))
         return Window(kept, {number: Reduction("row_number")}), number
-    scan, person = _reading(scan, policy.person)
-    kept = filtered(scan, is_kept(scan.table, person))
-    relation: Relation = Filter(kept, is_known(person))
     if all(each.policy.rows_without_person == "left_out" for each in planning.catalog.values()):
         return relation, person
 
