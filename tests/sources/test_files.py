@@ -280,16 +280,69 @@ def test_an_unlisted_id_that_is_written_as_a_float_is_the_same_person(site_of):
 
 
 @pytest.mark.parametrize(
-    ("listed", "kind"), [({}, "text"), ({"id": {"type": "integer"}}, "integer")]
+    ("written", "stored", "listed", "kind"),
+    [
+        ("2", "2", None, "integer"),
+        ("002", "2", None, "integer"),
+        ("2", "2", "integer", "integer"),
+        ("2", "2", "text", "text"),
+        ("2.0", "'2.0'", None, "text"),
+        ("2.0", "'2.0'", "text", "text"),
+        ("2.0", "2::UBIGINT", None, "text"),
+    ],
 )
-def test_a_files_unlisted_id_joins_a_typed_one(open_site, tmp_path, listed, kind):
+def test_a_files_unlisted_id_joins_a_typed_one(open_site, tmp_path, written, stored, listed, kind):
     (folder := tmp_path / "both").mkdir()
-    (folder / "t.csv").write_text(CLEAN)
-    duckdb.sql("SELECT 2 AS id").write_parquet(str(folder / "u.parquet"))
-    tables = {"t": {"person": "id"}, "u": {"person": "id", "columns": listed}}
+    (folder / "t.csv").write_text(f"id\n1\n{written}\n{written}\n")
+    duckdb.sql(f"SELECT {stored} AS id").write_parquet(str(folder / "u.parquet"))
+    columns = {"id": {"type": listed}} if listed else {}
+    tables = {"t": {"person": "id"}, "u": {"person": "id", "columns": columns}}
     site = open_site(policy_for(folder, tables))
     assert site.ask("SELECT id FROM t LIMIT 0").columns[0].type == kind
     assert site.rows("SELECT count(*) FROM t JOIN u USING (id)") == [[2]]
+
+
+ORDERS = {
+    "orders": {"person": "customer"},
+    "lines": {"person_through": {"column": "order_id", "table": "orders", "key": "id"}},
+}
+
+
+def test_a_files_text_id_leaves_the_type_of_other_ids_alone(open_site, tmp_path):
+    (folder := tmp_path / "shop").mkdir()
+    (folder / "orders.csv").write_text("id,customer\n1,ann\n2,bo\n")
+    duckdb.sql("SELECT 2 AS order_id").write_parquet(str(folder / "lines.parquet"))
+    orders = ORDERS["orders"] | {"columns": {"id": {"type": "integer"}}}
+    site = open_site(policy_for(folder, ORDERS | {"orders": orders}))
+    assert site.rows("SELECT count(*) FROM lines JOIN orders ON id = order_id") == [[1]]
+
+
+@pytest.fixture
+def shop(open_site, tmp_path):
+    (folder := tmp_path / "shop").mkdir()
+    (folder / "orders.csv").write_text("id,customer\n9,1\n10,1\nNA,2\n")
+    (folder / "lines.csv").write_text("order_id\n9\nNA\nNA\n")
+    return open_site(policy_for(folder, ORDERS))
+
+
+def test_an_unlisted_key_that_is_missing_leads_to_nobody(shop):
+    assert shop.rows("SELECT count(*) FROM lines") == [[1]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_noted"),
+    [
+        ("SELECT id FROM orders WHERE id < '50'", True),
+        ("SELECT max(id) AS id FROM orders GROUP BY customer", True),
+        ("SELECT DISTINCT ON (customer) id FROM orders ORDER BY customer, id", True),
+        ("SELECT lag(id) OVER (PARTITION BY customer ORDER BY id) AS id FROM orders", True),
+        ("SELECT DISTINCT ON (customer) id FROM orders ORDER BY customer, id::bigint", False),
+        ("SELECT id FROM orders WHERE id < 50", False),
+    ],
+)
+def test_a_note_says_where_a_text_id_is_ordered_as_text(shop, rows, is_noted):
+    notes = shop.ask(f"SELECT count(id) FROM ({rows}) r").notes
+    assert any("10 comes before 9" in note for note in notes) == is_noted
 
 
 def test_a_drafted_id_is_held_to_its_type(open_site, tmp_path):

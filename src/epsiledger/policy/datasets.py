@@ -140,17 +140,21 @@ class Dataset(Model):
             return None
         return f"{owner}.{key}".lower()
 
-    def id_type(self, table: str, column: str) -> ColumnType:
-        """For a source without a schema: the type that any table lists for these ids, or text.
-        It is never read off the rows, since analysts would see what one row had changed."""
-        listed = (
-            other.columns[found].type
-            for name, other in self.tables.items()
+    def alike_ids(self, table: str, column: str) -> list[tuple[str, str]]:
+        """The tables and columns that hold the same ids as this one, itself among them."""
+        return [
+            (name, each)
+            for name in self.tables
             for each in self.identifying_columns(name)
             if self.key_of(name, each) == self.key_of(table, column)
-            if (found := match_name(each, other.columns))
-        )
-        return next(listed, ColumnType.TEXT)
+        ]
+
+    def listed_id_type(self, table: str, column: str) -> ColumnType | None:
+        """The type that any table lists for these ids."""
+        for name, each in self.alike_ids(table, column):
+            if found := match_name(each, self.tables[name].columns):
+                return self.tables[name].columns[found].type
+        return None
 
     def epoch_start(self, moment: datetime) -> datetime | None:
         """When answers last expired by the calendar, if they ever do."""

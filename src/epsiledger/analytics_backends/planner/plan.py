@@ -10,15 +10,18 @@ from epsiledger.analytics_backends.algebra.catalog import Catalog
 from epsiledger.analytics_backends.algebra.expressions import (
     Column,
     Expr,
+    Type,
     args_of,
     walk,
 )
 from epsiledger.analytics_backends.algebra.pruning import pruned
 from epsiledger.analytics_backends.algebra.relations import (
+    Aggregate,
     Limit,
     Query,
     Relation,
     Scan,
+    Window,
     releases_in,
 )
 from epsiledger.analytics_backends.binder.parse import Node, parse, too_deep
@@ -165,13 +168,25 @@ def _notes_on_people(relation: Relation) -> Iterator[str]:
     for part in relation.walk():
         if isinstance(part, Scan) and part.table.policy.leaves_rows_out:
             yield f"Rows of {part.table.name} that have no person are left out."
-        steps = (step for expr in part.expressions for step in walk(expr))
+        steps = [step for expr in part.expressions for step in walk(expr)]
+        for ordered in _ordered_in(part, steps):
+            if isinstance(ordered, Column) and ordered.identifies and ordered.type is Type.TEXT:
+                yield f"{ordered.label} is text, in whose order 10 comes before 9."
         for parsed in (arg for step in steps for arg in args_of(step, "parse_integer")):
             if isinstance(parsed, Column) and parsed.identifies:
                 yield (
                     f"{parsed.label} is text. As a number it is NULL, unless it is a whole one of "
                     "at most 18 digits."
                 )
+
+
+def _ordered_in(part: Relation, steps: Sequence[Expr]) -> Iterator[Expr]:
+    yield from (arg for step in steps for arg in args_of(step, "lt", "le"))
+    if isinstance(part, Window | Limit):  # within a partition, its own keys never differ
+        yield from (key.column for key in part.order if key.column not in part.partition)
+    if isinstance(part, Window | Aggregate):
+        reductions = part.reductions.values()
+        yield from (each.args[0] for each in reductions if each.function in ("min", "max"))
 
 
 def _unlimited(relation: Relation) -> Relation:

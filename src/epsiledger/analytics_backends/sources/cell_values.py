@@ -40,16 +40,18 @@ class Cells:
     is_sheet: bool
     is_id: bool = False
     is_person: bool = False
-    is_untyped: bool = False  # an id that the policy does not list
+    is_untyped: bool = False  # an id that is text only because nothing gives its type
 
     def matches(self, pattern: str) -> str:
         return f"regexp_full_match({self.text}, {quoted(pattern)})"
 
     @property
     def is_given(self) -> str:
-        """Text can be "None" or "NA". A person cannot: all such rows would be one person's."""
+        """Text can be "None" or "NA". A person or an untyped key cannot: all such rows would be
+        one person's."""
         usual = ("#n/a",) if self.column.type is ColumnType.TEXT else _MISSING
-        words = ", ".join(map(quoted, (*_MISSING, "nan") if self.is_person else usual))
+        is_never_a_word = self.is_person or self.is_untyped
+        words = ", ".join(map(quoted, (*_MISSING, "nan") if is_never_a_word else usual))
         own = "".join(f" AND {self.text} <> {quoted(each)}" for each in self.column.missing)
         return f"((strlen({self.text}) > 4 OR lower({self.text}) NOT IN ({words})){own})"
 

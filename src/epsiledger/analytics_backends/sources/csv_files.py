@@ -38,7 +38,7 @@ class FileColumn:
 
 @dataclass(frozen=True)
 class Id:
-    type: ColumnType  # unless its own table lists another
+    type: ColumnType | None  # if the policy or another table's schema gives one
     is_person: bool
 
 
@@ -79,14 +79,14 @@ class CsvLoad:
             plain = Column(type=ColumnType.TEXT)
             cells = Cells(f"c{at}", plain, self._has_either_mark, self._reporter.is_sheet)
             if its_id:
-                is_untyped = name not in wanted.listed
+                is_untyped = its_id.type is None
                 cells = replace(
                     cells, is_id=True, is_person=its_id.is_person, is_untyped=is_untyped
                 )
             if name in wanted.listed:
                 found[name] = FileColumn(wanted.listed[name])
             elif its_id:
-                found[name] = FileColumn(Column(type=its_id.type))
+                found[name] = FileColumn(Column(type=its_id.type or ColumnType.TEXT))
             elif self._shows_all and self._is_a_column(at):
                 found[name] = wanted.earlier.get(name) or self._infer(cells, at)
             else:

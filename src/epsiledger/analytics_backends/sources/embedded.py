@@ -4,6 +4,7 @@ import logging
 import re
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -26,7 +27,7 @@ from epsiledger.analytics_backends.sources.table_files import TableFile, is_data
 from epsiledger.analytics_backends.sources.workbooks import write_sheet
 from epsiledger.errors import SetupError
 from epsiledger.policy.columns import ColumnType
-from epsiledger.policy.datasets import Dataset
+from epsiledger.policy.datasets import Dataset, match_name
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,13 @@ _TYPES = {
     r"TIMESTAMP(_\w+| WITH TIME ZONE)?": ColumnType.TIMESTAMP,
     ".*": ColumnType.TEXT,
 }
+# The types of a Parquet file's id that hold for the same ids in a file without a schema.
+_ID_TYPES = {"VARCHAR": ColumnType.TEXT} | dict.fromkeys(
+    ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"),
+    ColumnType.INTEGER,
+)
+
+Schema = Mapping[str, str]  # DuckDB's type for each column
 
 
 class EmbeddedSource(Source):
@@ -85,16 +93,14 @@ class EmbeddedSource(Source):
     def _load_files(self, database: duckdb.DuckDBPyConnection, is_reload: bool) -> None:
         listed = self._dataset.tables if self._dataset else {}
         files = table_files(self._given, listed)
-        for name, file in list(files.items()):
-            if self._dataset and name not in listed:
-                continue
+        wanted = {name: file for name, file in files.items() if name in listed or not listed}
+        schemas = {name: _view(database, name, f) for name, f in wanted.items() if f.is_parquet}
+        for name, file in wanted.items():
             if file.is_parquet:
-                pattern = quoted(re.sub(r"([*?[])", r"[\1]", str(file.path)))
-                view = DUCKDB.identifier(name)
-                database.execute(f"CREATE VIEW {view} AS FROM read_parquet({pattern})")
                 continue
+            ids = _ids(self._dataset, name, schemas) if self._dataset else {}
             try:
-                self._columns[name] = self._load_cells(database, name, file, is_reload)
+                self._columns[name] = self._load_cells(database, name, file, ids, is_reload)
             except NoRows:
                 if self._dataset or not file.sheet:
                     raise
@@ -104,10 +110,14 @@ class EmbeddedSource(Source):
         self._files = files
 
     def _load_cells(
-        self, database: duckdb.DuckDBPyConnection, name: str, file: TableFile, is_reload: bool
+        self,
+        database: duckdb.DuckDBPyConnection,
+        name: str,
+        file: TableFile,
+        ids: dict[str, Id],
+        is_reload: bool,
     ) -> dict[str, FileColumn]:
         policy = self._dataset.tables[name] if self._dataset else None
-        ids = _ids(self._dataset, name) if self._dataset else {}
         # If one private row could fail a reload, analysts would learn of it for free.
         is_strict = policy is not None and (policy.public or not is_reload)
         reporter = Reporter(str(file), bool(file.sheet), is_strict)
@@ -165,11 +175,29 @@ class EmbeddedSource(Source):
         self._spill.delete()
 
 
-def _ids(dataset: Dataset, table: str) -> dict[str, Id]:
+def _view(database: duckdb.DuckDBPyConnection, name: str, file: TableFile) -> Schema:
+    pattern, view = quoted(re.sub(r"([*?[])", r"[\1]", str(file.path))), DUCKDB.identifier(name)
+    database.execute(f"CREATE VIEW {view} AS FROM read_parquet({pattern})")
+    return {column: kind for column, kind, *_ in database.execute(f"DESCRIBE {view}").fetchall()}
+
+
+def _ids(dataset: Dataset, table: str, schemas: Mapping[str, Schema]) -> dict[str, Id]:
     return {
-        column: Id(dataset.id_type(table, column), is_person=owner is None)
+        column: Id(_id_type(dataset, table, column, schemas), is_person=owner is None)
         for column, owner in dataset.identifying_columns(table).items()
     }
+
+
+def _id_type(
+    dataset: Dataset, table: str, column: str, schemas: Mapping[str, Schema]
+) -> ColumnType | None:
+    """It is never read off the rows, since analysts would see what one row had changed."""
+    stored = (
+        _ID_TYPES.get(schemas[name][found])
+        for name, each in dataset.alike_ids(table, column)
+        if (found := match_name(each, schemas.get(name, ())))
+    )
+    return dataset.listed_id_type(table, column) or next(filter(None, stored), None)
 
 
 def _column(

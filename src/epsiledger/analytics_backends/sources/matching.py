@@ -41,7 +41,7 @@ def match_dataset(dataset: Dataset, source: Source) -> tuple[Catalog, set[str]]:
     """The tables that analysts see, and where the private ones are stored."""
     described = {name: _describe(dataset, name, source) for name in dataset.tables}
     has_text_ids = any(
-        _is_wide(column) or _is_untyped(dataset, name, column, source)
+        _is_wide(column)
         for name, stored in described.items()
         for column in stored.columns
         if match_name(column.name, dataset.identifying_columns(name))
@@ -61,15 +61,6 @@ def match_dataset(dataset: Dataset, source: Source) -> tuple[Catalog, set[str]]:
     return catalog, places
 
 
-def _is_untyped(dataset: Dataset, table: str, column: StoredColumn, source: Source) -> bool:
-    is_listed = column.name in dataset.tables[table].columns
-    return _has_cells(source, table) and not is_listed and column.type is ColumnType.TEXT
-
-
-def _has_cells(source: Source, table: str) -> bool:
-    return isinstance(source, EmbeddedSource) and bool(source.file_columns(table))
-
-
 def _is_wide(column: StoredColumn) -> bool:
     """As an integer, a value past 64 signed bits would be read as NULL."""
     return column.is_wide and column.type is ColumnType.INTEGER
@@ -82,7 +73,7 @@ def _describe(dataset: Dataset, name: str, source: Source) -> StoredTable:
             f"The source has no table `{name}`. It has: {', '.join(stored_names[:30])}."
         )
     stored = source.describe(stored_name)
-    if not _has_cells(source, stored_name):
+    if not (isinstance(source, EmbeddedSource) and source.file_columns(stored_name)):
         _check_no_file_settings(name, dataset.tables[name])
     return stored
 
@@ -94,7 +85,8 @@ def declared_catalog(dataset: Dataset) -> Catalog:
         policy = dataset.tables[name]
         types = {column: declared.type for column, declared in policy.columns.items()}
         for column in dataset.identifying_columns(name):
-            types.setdefault(match_name(column, types) or column, dataset.id_type(name, column))
+            kind = dataset.listed_id_type(name, column) or ColumnType.TEXT
+            types.setdefault(match_name(column, types) or column, kind)
         columns = tuple(StoredColumn(column, kind, kind) for column, kind in types.items())
         stored = StoredTable((name,), columns, frozenset())
         catalog[name] = CatalogTable(name, policy, stored.path, _columns(dataset, name, stored))
