@@ -58,6 +58,6 @@ DUCKDB = ArrayDialect(
     wide_integer="HUGEINT",
     array_text=partial(json.dumps, default=str),
     array="CAST(CAST({text} AS JSON) AS {type}[])",
-    # It would try the items of a plain list one by one, for each row.
+    scans_lists=True,
     in_array="({value} IN (SELECT unnest({array})))",
 )

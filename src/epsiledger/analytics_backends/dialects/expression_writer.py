@@ -6,6 +6,7 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Expr,
     Listed,
     Literal,
+    args_of,
     text,
 )
 from epsiledger.analytics_backends.dialects.dialect import Dialect
@@ -13,6 +14,7 @@ from epsiledger.analytics_backends.dialects.dialect import Dialect
 # A heavier argument that a template repeats is computed once, or nesting would grow the SQL
 # exponentially.
 _HEAVIEST_REPEATED = 5
+_LONG_LIST = 100
 _MONTH = text("month")
 
 
@@ -23,6 +25,7 @@ class ExpressionWriter:
         self.dialect = dialect
         self._names: dict[Column, str] = {}
         self._count = 0
+        self._may_be_in_let = False  # where DuckDB takes no subquery
 
     def fresh_name(self, prefix: str) -> str:
         self._count += 1
@@ -46,7 +49,9 @@ class ExpressionWriter:
         if call.args and isinstance(listed := call.args[-1], Listed):
             value = self.expression(call.args[0])
             return self.dialect.among(value, listed.value.values, listed.type)
-        args = [self.expression(arg) for arg in call.args]
+        if self.dialect.scans_lists and not self._may_be_in_let and (many := _long_list(call)):
+            return self.dialect.among(self.expression(call.args[0]), many, call.args[0].type)
+        args = self._arguments(call)
         match call.function:
             case "and" | "or":
                 return "(" + f" {call.function.upper()} ".join(args) + ")"
@@ -61,6 +66,14 @@ class ExpressionWriter:
             case "date_trunc" if call.args[1] == _MONTH and "month_of" in self.dialect.templates:
                 return self.primitive("month_of", args[:1], [call.args[0].weight])
         return self.primitive(call.function, args, [arg.weight for arg in call.args])
+
+    def _arguments(self, call: Call) -> list[str]:
+        """A template that computes one argument once has the others in the body of its `let`."""
+        outside = self._may_be_in_let
+        self._may_be_in_let |= len(call.args) > 1 and call.function in self.dialect.templates
+        args = [self.expression(arg) for arg in call.args]
+        self._may_be_in_let = outside
+        return args
 
     def primitive(self, function: str, args: list[str], weights: list[int]) -> str:
         template = self.dialect.templates[function]
@@ -83,3 +96,10 @@ class ExpressionWriter:
     def _let(self, name: str, value: str, body: str) -> str:
         assert self.dialect.let, "the dialect's own writer does without"
         return self.dialect.let.format(name=name, value=value, body=body)
+
+
+def _long_list(call: Call) -> list[object]:
+    """The values of an IN that lists many constants, and nothing else."""
+    listed = args_of(call, "in")[1:]
+    values = [each.value for each in listed if isinstance(each, Literal) and each.value is not None]
+    return values if len(values) == len(listed) > _LONG_LIST else []
