@@ -12,6 +12,7 @@ from epsiledger.analytics_backends.releases.pieces import Piece
 from epsiledger.analytics_backends.releases.reading import check_runnable, read, writer_for
 from epsiledger.analytics_backends.reuse.baskets import Basket, Settled
 from epsiledger.analytics_backends.sources.source import Session, check_readable
+from epsiledger.analytics_backends.sources.statement_sizes import check_room_for_erased
 from epsiledger.errors import QueryRefused, SourceUnavailable
 from epsiledger.mechanisms.noise import Noise
 
@@ -33,6 +34,7 @@ def rehearse(plan: Plan | RowsPlan, session: Session) -> None:
         check_runnable(plan.releases, session)
     else:
         writer_for(session.dialect, None).relation(plan.relation)
+        check_room_for_erased(plan.relation, session)
     writer = Writer(session.dialect)
     for trial in plan.trials:
         try:

@@ -68,6 +68,7 @@ CLICKHOUSE = _ClickHouse(
         Type.TIMESTAMP: "if({0} IS NULL, NULL, ifNull({0}, toDateTime64(0, 6, 'UTC')))",
     },
     json_rows="(SELECT arrayJoin(JSONExtract({json}, 'Array(Array(Nullable(String)))')) AS cells)",
+    size_setting="max_query_size",
     json_cell="cells[{at} + 1]",
     semi_joins=True,
     range_offsets=False,

@@ -91,6 +91,7 @@ def _dialect(name: str, collation: str) -> PortableDialect:
         hoists=True,
         returned={Type.BOOLEAN: "CAST({0} AS BINARY)"},  # the adapter takes bytes for a boolean
         json_rows="JSON_TABLE({json}, '$[*]' COLUMNS ({cells})) AS packed",
+        size_setting="max_allowed_packet",
         json_cell="cell{at}",
         sorts_nulls=False,
         full_joins=False,

@@ -208,6 +208,7 @@ class PortableDialect(Dialect):
     rewrites: Mapping[str, Rewrite] = field(default_factory=lambda: REWRITES)
     json_rows: str  # an item of FROM, with a row for each array in {json}
     json_cell: str  # the text at {at} in that row, counted from 0
+    size_setting: str  # the one that limits a statement's length
     hoists: bool = False  # whether a subquery's column takes the place of `let` where it can
     semi_joins: bool = False  # whether it has LEFT SEMI JOIN and LEFT ANTI JOIN
     sorts_nulls: bool = True  # whether it has NULLS FIRST

@@ -32,5 +32,6 @@ SPARK = PortableDialect(
     returned={Type.TIMESTAMP: "CAST({0} AS TIMESTAMP_NTZ)"},
     json_rows="explode(from_json({json}, 'array<array<string>>')) AS packed(cells)",
     json_cell="cells[{at}]",
+    size_setting="spark.connect.grpc.maxInboundMessageSize",
     semi_joins=True,
 )

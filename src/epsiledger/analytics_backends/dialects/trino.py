@@ -48,6 +48,7 @@ TRINO = _Trino(
     wide_integer="DECIMAL(38, 0)",
     # With [1], the time to plan would double with each level.
     let="element_at(transform(ARRAY[{value}], {name} -> {body}), 1)",
+    size_setting="query.max-length",
     hoists=True,
     limit="OFFSET {offset} {limit}",
     json_rows="UNNEST(CAST(json_parse({json}) AS ARRAY(ARRAY(VARCHAR)))) AS packed(cells)",

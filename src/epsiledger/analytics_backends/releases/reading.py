@@ -21,6 +21,7 @@ from epsiledger.analytics_backends.releases.release import Release
 from epsiledger.analytics_backends.releases.scan import ScanWriter, Section
 from epsiledger.analytics_backends.releases.single_pass import SinglePassWriter
 from epsiledger.analytics_backends.sources.source import Session
+from epsiledger.analytics_backends.sources.statement_sizes import check_room_for_erased
 from epsiledger.mechanisms.noise import Noise
 from epsiledger.mechanisms.quantiles import Ladder
 from epsiledger.mechanisms.sums import Limits
@@ -74,6 +75,8 @@ def check_runnable(releases: Sequence[Release], session: Session) -> None:
         for release in releases:
             values = {column_for(each.value): each.value for each in release.measures}
             writer_for(session.dialect, None).relation(Extend(release.rows, values))
+            by_value = sum(each.kind in (Kind.QUANTILE, Kind.DISTINCT) for each in release.measures)
+            check_room_for_erased(release.rows, session, readings=1 + by_value)
 
 
 def _ladder(measure: Measure, noise: Noise) -> Ladder:

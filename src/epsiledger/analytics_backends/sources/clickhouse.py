@@ -48,8 +48,8 @@ _SETTINGS = {
     "optimize_distributed_group_by_sharding_key": 0,
     "skip_unavailable_shards": 0,
     "max_query_size": 2**28,
-    "max_ast_elements": 10**6,
-    "max_expanded_ast_elements": 10**7,
+    "max_ast_elements": 10**8,  # so that a list of erased ids meets the limit on size first
+    "max_expanded_ast_elements": 10**8,
 }
 _IN_UTC = "toDateTime64({0}, 6, 'UTC')"
 _CALENDAR = (

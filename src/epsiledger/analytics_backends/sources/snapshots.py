@@ -25,6 +25,7 @@ from epsiledger.analytics_backends.sources.source import (
     check_readable,
     unavailable,
 )
+from epsiledger.analytics_backends.sources.statement_sizes import check_room_for_erased
 
 _MEMORY = "1GB"  # more spills to the snapshot's folder
 
@@ -50,6 +51,8 @@ class Snapshot:
         if not self._taken_at:  # a source that cannot be reached must fail before the charge
             with self._source.session() as session:
                 check_readable(map(_whole, self._original.values()), session)
+                for table in self._original.values():
+                    check_room_for_erased(kept_rows(_whole(table), self._original), session)
         with self._copies.session() as session:
             yield session
 
