@@ -31,6 +31,21 @@ def test_just_past_a_limit_the_refusal_is_free(site, name):
     assert len(site.entries()) == charges
 
 
+def test_a_huge_cross_join_is_refused_by_its_size_and_not_by_the_clock(site):
+    growing = GROWING["crossed series summed"]
+    with pytest.raises(TooLarge, match="makes 1,000,014,129 public rows"):
+        site.ask(growing.sql(growing.just_past))
+
+
+@pytest.mark.parametrize(
+    "ends", [(1, 7, 3), (1, 6, 3), (5, 5, 9), (5, 4, 2), (4, 5, -2), (3, -4, -2)]
+)
+def test_a_series_of_integers_is_counted_exactly(site, ends):
+    start, end, step = ends
+    rows = site.rows(f"SELECT n FROM generate_series{ends} g(n) ORDER BY n")
+    assert rows == [[n] for n in sorted(range(start, end + (1 if step > 0 else -1), step))]
+
+
 @pytest.mark.parametrize(
     "name", ["doubling columns", "joins of joins", "noisy rows joined to people", "grouping sets"]
 )

@@ -76,6 +76,9 @@ def bind_series(args: Sequence[Node], name: str, scope: Scope) -> Query:
     position = Column(name, Type.INTEGER)
     value = operate("add", start, operate("mul", step, position))
     column = column_for(value)
+    if column.type is Type.INTEGER:  # an exact count lets a huge cross join be refused at once
+        count = max(length // constant(step, "The step of generate_series") + 1, 0)
+        return Query(Extend(Series(position, count), {column: value}), ((name, column),))
     series = Extend(Series(position, max(math.floor(length / stride) + 2, 0)), {column: value})
     within = compare("le" if stride > 0 else "ge", column, end)
     return Query(Filter(series, within), ((name, column),))
