@@ -5,11 +5,9 @@ from contextlib import closing
 import duckdb
 import pytest
 
-from tests.engines.sites import policy_on
+from tests.engines.sites import compare_exactly, policy_on
 from tests.erasure.test_queries import TABLES, erase, total
 from tests.support.gateways import Site
-
-_EXACT_TEXT = {"mysql": "utf8mb4_0900_bin", "mariadb": "utf8mb4_nopad_bin"}
 
 
 @pytest.mark.parametrize(
@@ -23,8 +21,8 @@ def test_a_request_of_many_ids(engine, server, tmp_path, stored, snapshot):
             "CREATE TABLE child AS SELECT k, x FROM t"
         )
     schema = server.copy_of(path)
-    if engine in _EXACT_TEXT and "Éva" in stored:
-        server.run(schema, f"ALTER TABLE t MODIFY id VARCHAR(9) COLLATE {_EXACT_TEXT[engine]}")
+    if "Éva" in stored:
+        compare_exactly(engine, server, schema, "t", "id")
     policy = policy_on(server, schema, TABLES, snapshot=snapshot)
     with closing(Site(policy, tmp_path / "state")) as site:
         others = range(1000, 1100)

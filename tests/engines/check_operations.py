@@ -11,7 +11,7 @@ import yaml
 
 from epsiledger.cli.drafting import draft_policy
 from epsiledger.errors import QueryRefused, SetupError, SourceUnavailable
-from tests.engines.sites import edition_of, policy_on
+from tests.engines.sites import compare_exactly, edition_of, policy_on
 from tests.support.cases import cases_in, check
 
 ENDLESS = (
@@ -289,3 +289,22 @@ def test_listed_text_is_found_where_its_accents_are_stored_apart(server, open_si
     tables = {"t": {"person": "id", "columns": {"town": {"type": "text", "values": [composed]}}}}
     site = open_site(policy_on(server, server.copy_of(tmp_path / "towns.duckdb"), tables))
     assert site.rows("SELECT town, count(*) FROM t GROUP BY 1") == [[composed, 2], [None, 2]]
+
+
+@pytest.mark.parametrize("person", ["INT", "TEXT"])
+def test_a_foreign_key_leads_to_one_person_or_none(engine, server, open_site, tmp_path, person):
+    with duckdb.connect(tmp_path / "shop.duckdb") as database:
+        database.execute(
+            f"CREATE TABLE orders (id INT, customer {person});"
+            "INSERT INTO orders VALUES (1, 1), (1, 1), (2, 2), (2, 3), (3, 4), (3, NULL);"
+            "CREATE TABLE items AS FROM (VALUES (1, 10), (2, 90), (3, 30), (3, 50)) v(sale, price)"
+        )
+    link = {"column": "sale", "table": "orders", "key": "id"}
+    price = {"price": {"type": "integer", "bounds": [0, 100]}}
+    tables = {"orders": {"person": "customer"}, "items": {"person_through": link, "columns": price}}
+    schema = server.copy_of(tmp_path / "shop.duckdb")
+    if person == "TEXT":
+        compare_exactly(engine, server, schema, "orders", "customer")
+    site = open_site(policy_on(server, schema, tables))
+    assert site.rows("SELECT count(*), sum(price) FROM items") == [[3, 90]]
+    assert site.rows("SELECT max(price) - min(price) FROM items") == [[40]]
