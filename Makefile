@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENGINES := .bench/engines
 # Many tests wait for other processes.
-WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 TORCH ?= torch==2.13.0
 E ?= clickhouse mariadb mysql trino spark
 
-.PHONY: demo test test-engines test-flower test-superset audit fuzz faults lint bench bench-engines plots plot-unlearning
+.PHONY: compiled demo test test-engines test-flower test-superset audit fuzz faults lint bench bench-engines plots plot-unlearning
 
 demo: $(BIN)/epsiledger
 	$(BIN)/epsiledger demo
@@ -17,7 +17,7 @@ $(BIN)/epsiledger: pyproject.toml
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-test: .venv/installed
+test: compiled
 	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile
 
 test-engines: $(ENGINES)/venv/installed $(E:%=$(ENGINES)/%/installed)
@@ -80,7 +80,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: compiled
 	$(BIN)/python -m benchmarks.$(or $(B),$(error name a benchmark, as in: make bench B=sql))
 
 .bench/plots/installed:
@@ -93,6 +93,10 @@ plots: .bench/plots/installed .bench/sql.out .bench/dashboard.out
 
 plot-unlearning: .bench/plots/installed .bench/unlearning.out
 	.bench/plots/bin/python benchmarks/unlearning_plot.py .bench/unlearning.out
+
+# As pip does for a wheel. Under PYTHONDONTWRITEBYTECODE, every process would compile the source anew.
+compiled: .venv/installed
+	$(BIN)/python -m compileall -q src
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
