@@ -311,11 +311,12 @@ class Simulation:
 
 
 def _write_source(folder):
-    path = folder / "source.duckdb"
-    with duckdb.connect(path) as database:
-        for number in DATASETS:
-            rows = "SELECT i AS id, i % 10 AS x FROM range(50) r(i)"
-            database.execute(f"CREATE OR REPLACE TABLE t{number} AS {rows}")
+    """Only once: a dataset that a policy replaced holds the file until it is collected."""
+    if not (path := folder / "source.duckdb").exists():
+        with duckdb.connect(path) as database:
+            for number in DATASETS:
+                rows = "SELECT i AS id, i % 10 AS x FROM range(50) r(i)"
+                database.execute(f"CREATE TABLE t{number} AS {rows}")
     return path
 
 
