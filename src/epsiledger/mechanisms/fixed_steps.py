@@ -57,9 +57,15 @@ class PricedSteps:
 
 
 def price_steps(
-    budget: Budget, epsilon: float, delta: float | None, steps: Steps, reserved: float = 0.0
+    budget: Budget,
+    epsilon: float,
+    delta: float | None,
+    steps: Steps,
+    reserved: float = 0.0,
+    proposed: float = 0.0,
 ) -> PricedSteps:
-    """`reserved` is the part of the price's μ² that is kept for `reserve`."""
+    """`reserved` is the part of the price's μ² that is kept for `reserve`. A `proposed` deviation
+    spares the search for the least one, if it proves to be enough."""
     if steps.count > MOST_STEPS:
         raise QueryRefused(
             f"This job has {steps.count:,} noisy steps, and at most {MOST_STEPS:,} can be priced.",
@@ -67,11 +73,13 @@ def price_steps(
         )
     tail = max(default_delta(budget), min(LEAST_SAMPLED_DELTA, budget.delta / 100))
     whole = choose_price(budget, epsilon, tail if delta is None else delta, Mechanism.GAUSSIAN)
-    return _priced(whole, tail, steps, reserved)
+    return _priced(whole, tail, steps, reserved, proposed)
 
 
 @lru_cache(maxsize=256)
-def _priced(whole: Price, tail: float, steps: Steps, reserved: float) -> PricedSteps:
+def _priced(
+    whole: Price, tail: float, steps: Steps, reserved: float, proposed: float
+) -> PricedSteps:
     reserve = whole.noise.share(reserved) if reserved else Noise(Mechanism.GAUSSIAN, 0.0)
     unsampled = steps.places * math.sqrt(steps.count) * whole.noise.share(1 - reserved).scale
     plain = PricedSteps(whole, _rounded_up(unsampled), reserve)
@@ -91,17 +99,20 @@ def _priced(whole: Price, tail: float, steps: Steps, reserved: float) -> PricedS
     def excess(log_deviation: float) -> float:
         return curve(_rounded_up(math.exp(log_deviation))).epsilon(whole.delta) - whole.epsilon
 
+    def priced_at(deviation: float) -> PricedSteps:
+        covering = (curve(deviation).covering_mu(tail), tail)
+        price = Price(Mechanism.GAUSSIAN, whole.epsilon, whole.delta, curve=covering)
+        return PricedSteps(price, deviation, reserve)
+
+    if least <= proposed <= unsampled and curve(proposed).epsilon(whole.delta) <= whole.epsilon:
+        return priced_at(proposed)
     found, high = math.log(least), math.log(unsampled)
     if excess(high) > 0:
         return plain
     if excess(found) > 0:
         found = brentq(excess, found, high, xtol=1e-3, maxiter=16, disp=False)
         found = next(at for at in (found, found + 1e-3, found + 0.05, high) if excess(at) <= 0)
-    deviation = _rounded_up(math.exp(found))
-    covering = (curve(deviation).covering_mu(tail), tail)
-    return PricedSteps(
-        Price(Mechanism.GAUSSIAN, whole.epsilon, whole.delta, curve=covering), deviation, reserve
-    )
+    return priced_at(_rounded_up(math.exp(found)))
 
 
 class Curve:

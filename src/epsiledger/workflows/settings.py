@@ -53,6 +53,8 @@ class Setting(Model):
         default_factory=dict, description="Those that the model that it `replaces` must forget."
     )
     _planned: dict[str, dict[str, set[str]]] = PrivateAttr(default_factory=dict)
+    # Figures of the terms that a party was offered. Checking one is quicker than finding it.
+    proposed: dict[str, float] = Field(default_factory=dict, exclude=True)
 
     @property
     def leaving(self) -> list[str]:

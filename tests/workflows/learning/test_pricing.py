@@ -63,6 +63,17 @@ def test_where_sampling_cannot_be_priced_it_earns_nothing(epsilon, delta, rate):
     assert 0.999 * largest_mu(epsilon, delta) < used <= largest_mu(epsilon, delta)
 
 
+def test_a_proposed_deviation_is_taken_only_if_it_is_enough():
+    def priced(proposed):
+        return price_steps(BUDGET, 1, 1e-6, Steps(100, 0.1), 0.04, proposed)
+
+    least = priced(0.0)
+    for proposed in (least.deviation, 0.99 * least.deviation, -1.0, math.nan, math.inf):
+        assert priced(proposed) == least
+    more = priced(2 * least.deviation)
+    assert more.deviation == 2 * least.deviation and more.price.curve[0] < least.price.curve[0]
+
+
 def test_what_cannot_be_priced_is_refused():
     with pytest.raises(QueryRefused, match="positive delta"):
         price_steps(Budget(1, 0, Mode.BASIC), 1, None, Steps(10, 0.1))

@@ -55,9 +55,10 @@ def price_rounds(
     budget: Budget,
     epsilon: float,
     delta: float | None,
+    proposed: float = 0.0,
 ) -> tuple[Price, Noises]:
     reserved = shares.sizes + shares.test
-    priced = price_steps(budget, epsilon, delta, steps, reserved)
+    priced = price_steps(budget, epsilon, delta, steps, reserved, proposed / _reach(plan))
 
     def deviation(share: float, sensitivity: float) -> float:
         return sensitivity * priced.reserve.share(share / reserved).scale if share else 0.0
@@ -75,7 +76,8 @@ def price_training(plan: TrainingPlan, setting: Setting) -> tuple[Price | None, 
         return None, Noises()
     shares = Shares(SIZES_SHARE * plan.measures_sizes, _TEST_SHARE)
     epsilon = setting.price(spec.epsilon, spec.delta).epsilon
-    return price_rounds(plan, plan.steps, shares, setting.tightest_budget, epsilon, spec.delta)
+    budget, proposed = setting.tightest_budget, setting.proposed.get("noise_multiplier", 0.0)
+    return price_rounds(plan, plan.steps, shares, budget, epsilon, spec.delta, proposed)
 
 
 def noises_of(terms: Terms) -> Noises:

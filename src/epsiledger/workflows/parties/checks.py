@@ -31,7 +31,8 @@ def check_offer(own: PartyFile, offer: Offer, spec: Spec, setting: Setting, term
         _check_dataset(own, name, setting.datasets[name])
     account = Account(own)
     account.check_earlier(setting.earlier)
-    if not _agree(terms.model_dump(mode="json"), spec.terms(setting).model_dump(mode="json")):
+    found = spec.terms(setting.model_copy(update={"proposed": terms.figures}))
+    if not _agree(terms.model_dump(mode="json"), found.model_dump(mode="json")):
         raise JobFailed("The gateway's terms are not those of the spec.")
     account.check(offer, terms)
     # What an earlier disclosure left at the party has no noise, and this job may read it.
