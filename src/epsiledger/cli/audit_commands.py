@@ -87,7 +87,6 @@ def report(
 @supplied_by(source_of)
 def export(source: "Source", output: Output = None) -> None:
     """Write the whole history, without the policy's secrets, for `verify` to check offline."""
-
     write_whole(source.export(), output)
 
 

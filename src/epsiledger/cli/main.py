@@ -25,7 +25,6 @@ from epsiledger.cli import (
 )
 from epsiledger.cli.options import (
     DEFAULT_PORT,
-    DEFAULT_URL,
     AsCsv,
     AsJson,
     LedgerUrl,
@@ -35,11 +34,10 @@ from epsiledger.cli.options import (
     Port,
     Schema,
     State,
-    Token,
-    Url,
     check_person,
 )
 from epsiledger.cli.panels import InPanels
+from epsiledger.cli.supplying import client_of, supplied_by
 from epsiledger.client.calls import Client, RequestFailed
 from epsiledger.errors import Problem, SetupError
 from epsiledger.gateway.admission import Shares
@@ -195,7 +193,9 @@ def _unless_an_option(sql: str) -> str:
 
 # SQL may begin with a comment, which looks like an option.
 @app.command(context_settings={"ignore_unknown_options": True})
+@supplied_by(client_of)
 def query(
+    client: Client,
     sql: Annotated[
         str,
         typer.Argument(
@@ -213,8 +213,6 @@ def query(
     estimate: Annotated[bool, typer.Option("--estimate", help="Only show the price.")] = False,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Answer SQL privately, with 95% intervals."""
     request: dict[str, Any] = {"sql": sys.stdin.read() if sql == "-" else sql, "dataset": dataset}
@@ -223,17 +221,16 @@ def query(
         request["error"] = float(error) if error.replace(".", "", 1).isdecimal() else error
     style = printing.chosen_style(as_json, as_csv)
     if estimate:
-        printing.print_estimate(Client(url, token).estimate(request), style)
+        printing.print_estimate(client.estimate(request), style)
     else:
-        printing.print_answer(Client(url, token).query(request), style)
+        printing.print_answer(client.query(request), style)
 
 
 @app.command()
-def budget(
-    as_json: AsJson = False, as_csv: AsCsv = False, url: Url = DEFAULT_URL, token: Token = ""
-) -> None:
+@supplied_by(client_of)
+def budget(client: Client, as_json: AsJson = False, as_csv: AsCsv = False) -> None:
     """Show your accounts, and what is left in each."""
-    printing.print_accounts(Client(url, token).budget(), printing.chosen_style(as_json, as_csv))
+    printing.print_accounts(client.budget(), printing.chosen_style(as_json, as_csv))
 
 
 def main() -> None:

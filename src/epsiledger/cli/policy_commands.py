@@ -18,7 +18,7 @@ from epsiledger.cli.options import (
     Url,
     goes_to_ledger,
 )
-from epsiledger.cli.supplying import supplied_by
+from epsiledger.cli.supplying import client_of, supplied_by
 from epsiledger.client.calls import Client
 
 if TYPE_CHECKING:
@@ -154,60 +154,62 @@ def unfreeze(desk: "Desk", reason: Reason, datasets: Datasets = None) -> None:
 
 
 @policy.command()
+@supplied_by(client_of)
 def request(
+    client: Client,
     dataset: str,
     epsilon: Annotated[float, typer.Option(help="The limit that you ask for, not the rise.")],
     reason: Reason,
     account: Annotated[str | None, typer.Option(help="By default, your tightest.")] = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Ask compliance staff for more budget."""
     body = {"dataset": dataset, "epsilon": epsilon, "reason": reason, "account": account}
-    printing.print_proposal(Client(url, token).call("POST", "/v1/budget/requests", body))
+    printing.print_proposal(client.call("POST", "/v1/budget/requests", body))
 
 
 @policy.command()
+@supplied_by(client_of)
 def proposals(
+    client: Client,
     number: Annotated[int | None, typer.Argument(min=1, help="Preview this one.")] = None,
     decided: Annotated[bool, typer.Option("--all", help="Not only those that wait.")] = False,
     as_json: AsJson = False,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """List proposals and budget requests. Analysts see their own."""
     tail = f"/{number}" if number else "?limit=100" + ("" if decided else "&state=pending")
-    reply = Client(url, token).call("GET", f"/v1/proposals{tail}")
+    reply = client.call("GET", f"/v1/proposals{tail}")
     if as_json:
         return print(json.dumps(reply))
     return printing.print_proposal(reply) if number else printing.print_proposals(reply)
 
 
-def _decide(verb: str, number: int, body: dict[str, Any], url: str, token: str) -> None:
-    printing.print_proposal(Client(url, token).call("POST", f"/v1/proposals/{number}/{verb}", body))
+def _decide(client: Client, verb: str, number: int, body: dict[str, Any]) -> None:
+    printing.print_proposal(client.call("POST", f"/v1/proposals/{number}/{verb}", body))
 
 
 @policy.command()
+@supplied_by(client_of)
 def approve(
+    client: Client,
     number: Number,
     note: Reason = "",
     epsilon: Annotated[
         float | None, typer.Option(help="For a budget request: grant this lower limit instead.")
     ] = None,
-    url: Url = DEFAULT_URL,
-    token: Token = "",
 ) -> None:
     """Approve someone else's proposal or budget request."""
-    _decide("approve", number, {"note": note, "epsilon": epsilon}, url, token)
+    _decide(client, "approve", number, {"note": note, "epsilon": epsilon})
 
 
 @policy.command()
-def decline(number: Number, note: Reason = "", url: Url = DEFAULT_URL, token: Token = "") -> None:
+@supplied_by(client_of)
+def decline(client: Client, number: Number, note: Reason = "") -> None:
     """Decline a proposal or budget request."""
-    _decide("decline", number, {"note": note}, url, token)
+    _decide(client, "decline", number, {"note": note})
 
 
 @policy.command()
-def withdraw(number: Number, note: Reason = "", url: Url = DEFAULT_URL, token: Token = "") -> None:
+@supplied_by(client_of)
+def withdraw(client: Client, number: Number, note: Reason = "") -> None:
     """Take back your own."""
-    _decide("withdraw", number, {"note": note}, url, token)
+    _decide(client, "withdraw", number, {"note": note})

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from epsiledger.cli.options import DEFAULT_URL, Token, Url
+from epsiledger.client.calls import Client
+
 T = TypeVar("T")
 P = ParamSpec("P")
 
@@ -28,3 +31,7 @@ def supplied_by(
         return run
 
     return decorate
+
+
+def client_of(url: Url = DEFAULT_URL, token: Token = "") -> Client:
+    return Client(url, token)
