@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -18,6 +19,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+gc.set_threshold(50_000)  # as `serve` has it
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every test and every library
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,10 @@
 import re
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime
 from importlib.resources import files
+from pathlib import Path
 
 import httpx
 import yaml
@@ -15,6 +17,7 @@ from epsiledger.gateway.messages import QueryRequest
 from epsiledger.gateway.release_path import answer_query
 from epsiledger.ledger.audit import list_entries
 from epsiledger.ledger.database import Ledger
+from epsiledger.ledger.tokens import issue_token
 from epsiledger.policy.models import Policy
 
 HUGE = 1e14  # an epsilon at which noise is lost in rounding
@@ -111,7 +114,10 @@ class Served:
 
     def token(self, user):
         if user not in self._tokens:
-            self._tokens[user] = run("token", user, *self.where, check=True).stdout.strip()
+            option, place = self.where
+            ledger = Ledger.at_url(place) if option == "--ledger" else Ledger.in_folder(Path(place))
+            with closing(ledger):
+                self._tokens[user] = issue_token(ledger, user)
         return self._tokens[user]
 
     def call(self, method, path, user="ana", key=None, **options):
