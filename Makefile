@@ -6,7 +6,7 @@ WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 TORCH ?= torch==2.13.0
 E ?= clickhouse mariadb mysql trino spark
 
-.PHONY: compiled demo test test-engines test-flower test-superset audit fuzz faults lint bench bench-engines plots plot-unlearning
+.PHONY: compiled demo test test-engines test-flower test-superset audit fuzz faults lint bench bench-engines plots plot-unlearning screenshots
 
 demo: $(BIN)/epsiledger
 	$(BIN)/epsiledger demo
@@ -93,6 +93,9 @@ plots: .bench/plots/installed .bench/sql.out .bench/dashboard.out
 
 plot-unlearning: .bench/plots/installed .bench/unlearning.out
 	.bench/plots/bin/python benchmarks/unlearning_plot.py .bench/unlearning.out
+
+screenshots: .venv/installed
+	$(BIN)/python -m tests.console.screenshots
 
 # As pip does for a wheel. Under PYTHONDONTWRITEBYTECODE, every process would compile the source anew.
 compiled: .venv/installed
