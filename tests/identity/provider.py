@@ -24,6 +24,11 @@ def algorithm_of(key):
     return "RS256" if key is RSA_KEY else "ES256"
 
 
+def signed(payload, key, algorithm, key_id):
+    jwk = jwt.get_algorithm_by_name(algorithm).to_jwk(key, as_dict=True)
+    return jwt.encode(payload, jwt.PyJWK(jwk, algorithm), algorithm, {"kid": key_id})
+
+
 class Provider:
     def __init__(self, clock):
         self.clock, self.keys = clock, {"first": RSA_KEY}
@@ -65,7 +70,7 @@ class Provider:
         zoe = {"sub": "1001", "email": "zoe@example.com", "groups": ["growth-staff", "choir"]}
         payload = {name: each for name, each in (usual | zoe | claims).items() if each is not None}
         key = key or self.keys[key_id]
-        return jwt.encode(payload, key, algorithm_of(key), {"kid": key_id})
+        return signed(payload, key, algorithm_of(key), key_id)
 
     def approve(self, url, **claims):
         """What the browser brings back once its user has signed in at this address."""

@@ -16,7 +16,7 @@ from epsiledger.gateway.identity.sessions import close_session, session_caller
 from epsiledger.gateway.identity.tokens import issue_own_token, list_tokens
 from epsiledger.policy.people import Oidc
 from tests.identity.offices import on_both_ledgers
-from tests.identity.provider import new_key
+from tests.identity.provider import new_key, signed
 
 CALLBACK = "http://127.0.0.1/console/callback"
 ZOE = "zoe@example.com"
@@ -149,7 +149,7 @@ def test_only_sound_access_tokens_are_taken(office, provider):
     head, _, signature = good.split(".")
     for token, words in [
         (jwt.encode(payload, None, "none"), "algorithm"),
-        (jwt.encode(payload, "k" * 32, "HS256", {"kid": "first"}), "algorithm"),
+        (signed(payload, "k" * 32, "HS256", "first"), "algorithm"),
         (f"{head}.{forged.rstrip('=')}.{signature}", "signature"),
         (provider.token(key=new_key()), "does not publish"),
         (provider.token(iss="https://example.com"), "issuer"),
