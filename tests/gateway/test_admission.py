@@ -12,17 +12,21 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 import uvicorn
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from epsiledger.errors import RateLimited, Unauthenticated
 from epsiledger.gateway import admission
 from epsiledger.gateway.admission import Admission, Shares
 from epsiledger.gateway.identity.credentials import TokenHash
+from epsiledger.gateway.jobs.relay import Relay
 from epsiledger.gateway.slow_clients import ImpatientHttp
 from epsiledger.gateway.wire.grammar import read_commands
 from epsiledger.gateway.wire.logins import Login
 from epsiledger.gateway.wire.queries import Bound, Queries
 from epsiledger.gateway.wire.settings import Settings
+from epsiledger.keys import public_key_of
 from epsiledger.ledger.tokens import issue_token, token_hash
+from epsiledger.workflows.tickets import Pass
 from tests.support.gateways import Site, clinic_policy, run
 from tests.wire.clients import Wire
 
@@ -129,10 +133,14 @@ def test_a_flood_of_bad_tokens_is_slowed_and_refused_and_holds_up_no_known_user(
     slowed = threading.Event()
     pausing = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: slowed.wait(60))
     monkeypatch.setattr(admission, "time", pausing)
+    key = Ed25519PrivateKey.generate()
+    parties = {"north": {"owners": ["ana"], "key": public_key_of(key)}}
     with (
-        closing(Site(clinic_policy(clinic_file), tmp_path)) as site,
+        closing(Site(clinic_policy(clinic_file) | {"parties": parties}, tmp_path)) as site,
         ThreadPoolExecutor(10) as pool,
     ):
+        relay = Relay(site.gateway)
+        shown = Pass(party="north", ledger_key=relay.ledger_key).header(key)["Authorization"]
         check, token = site.gateway.authenticate, issue_token(site.ledger, "ana")
         check(token)
         with pytest.raises(Unauthenticated):
@@ -140,6 +148,9 @@ def test_a_flood_of_bad_tokens_is_slowed_and_refused_and_holds_up_no_known_user(
         flood = [pool.submit(check, f"wrong {at}") for at in range(10)]  # one runs and eight wait
         assert isinstance(next(as_completed(flood, 60)).exception(), RateLimited)
         assert check(token).name == "ana" and sum(each.done() for each in flood) == 1
+        relay.recognise("north", shown)
+        with pytest.raises(RateLimited):
+            relay.recognise("north", "Bearer wrong")
         slowed.set()
     assert sum(isinstance(each.exception(), Unauthenticated) for each in flood) == 9
 

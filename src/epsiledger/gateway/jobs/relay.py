@@ -1,7 +1,7 @@
 """The parties' door: who they are, what they should run, and the room of each job."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 
 from anyio.to_thread import run_sync
@@ -15,9 +15,10 @@ from epsiledger.gateway.http_problems import log_failure
 from epsiledger.gateway.jobs.leases import Lease, Lost
 from epsiledger.gateway.jobs.rooms import Line, Room
 from epsiledger.keys import public_key_of
-from epsiledger.ledger.glances import glance
 from epsiledger.ledger.jobs import SIGNING_KEY, find_job
 from epsiledger.ledger.named_secrets import named_secret
+from epsiledger.ledger.tokens import token_hash
+from epsiledger.policy.models import Policy
 from epsiledger.workflows import frames
 from epsiledger.workflows.tickets import Pass, checked
 
@@ -43,8 +44,17 @@ class Relay:
         return errands_for(self._gateway, party, self._key)
 
     def recognise(self, party: str, authorization: str | None) -> None:
-        policy = self._gateway.recognition.directory(glance(self._gateway.ledger)).stored.policy
-        token = (authorization or "").removeprefix("Bearer ")
+        """A pass that fails under the last policy seen must wait for a stranger's turn."""
+        gateway, token = self._gateway, (authorization or "").removeprefix("Bearer ")
+        turn: AbstractContextManager[None] = nullcontext()
+        try:
+            self._check_pass(gateway.stored.policy, party, token)
+        except Unauthenticated:
+            turn = gateway.admission.to_authenticate(token_hash(f"{party} {token}"))
+        with turn:
+            self._check_pass(gateway.recognition.directory().stored.policy, party, token)
+
+    def _check_pass(self, policy: Policy, party: str, token: str) -> None:
         known = policy.parties.get(party)
         try:
             shown = checked(Pass, token, known.key) if known and known.key else None

@@ -6,6 +6,7 @@ STARTUP_BYTES = 10_000  # of each message before the client is authenticated
 MESSAGE_BYTES = 4_000_000
 PARAMETERS = 65_535  # the most that the protocol can count
 NAME_CHARACTERS = 63  # of a savepoint; the rest is dropped, as in PostgreSQL
+LOGINS_LOOKED_UP_AT_ONCE = 2
 
 # For each connection:
 PREPARED_STATEMENTS = 1_000

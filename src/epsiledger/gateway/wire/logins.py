@@ -27,11 +27,3 @@ class Login:
             )
         is_own = settings.end_user == self.account
         return gateway.recognition.by_credential(self.token, None if is_own else settings.end_user)
-
-
-def split_user(gateway: Gateway, user: str) -> tuple[str, str | None]:
-    """The account and the end user in a name such as `superset/ana`."""
-    account, separator, end_user = user.partition(ACTING_SEPARATOR)
-    if not separator or user in gateway.recognition.directory().users:
-        return user, None
-    return account, end_user

@@ -9,25 +9,18 @@ import ssl
 from dataclasses import dataclass, replace
 
 from epsiledger.gateway.gateway import Gateway
-from epsiledger.gateway.monitoring.logs import note
 from epsiledger.gateway.wire import messages
+from epsiledger.gateway.wire.authentication import Authenticator
 from epsiledger.gateway.wire.channel import Channel, Disconnected
 from epsiledger.gateway.wire.connection import Connection
 from epsiledger.gateway.wire.errors import FatalError, State, as_wire_error
 from epsiledger.gateway.wire.limits import ConnectionLimits
-from epsiledger.gateway.wire.logins import Login, split_user
+from epsiledger.gateway.wire.logins import Login
 from epsiledger.gateway.wire.queries import Queries
 from epsiledger.gateway.wire.session import Session
 from epsiledger.gateway.wire.settings import Settings
-from epsiledger.gateway.wire.startup import (
-    CancelRequest,
-    Startup,
-    authenticate,
-    read_opening,
-    wrong_password,
-)
+from epsiledger.gateway.wire.startup import CancelRequest, Startup, read_opening
 from epsiledger.gateway.wire.worker import Worker
-from epsiledger.ledger.named_secrets import named_secret
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ class WireServer:
         limits: ConnectionLimits,
     ) -> None:
         self._gateway, self._listener, self._tls, self._limits = gateway, listener, tls, limits
-        self._decoy_key = named_secret(gateway.ledger, "wire decoy")
+        self._authenticator = Authenticator(gateway)
         self._pids = itertools.count(1)
         self._backends: dict[int, _Backend] = {}
         self._strangers: dict[Channel, asyncio.Timeout] = {}  # not authenticated; oldest first
@@ -64,6 +57,7 @@ class WireServer:
             if not channel.is_closed:
                 task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._authenticator.close()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         channel = Channel(reader, writer)
@@ -102,21 +96,11 @@ class WireServer:
                 if isinstance(opening, CancelRequest):
                     self._cancel(opening.key)
                     return None
-                account, end_user = await asyncio.to_thread(split_user, self._gateway, opening.user)
-                token = await authenticate(channel, self._gateway.ledger, account, self._decoy_key)
-                if token is None:
-                    await asyncio.to_thread(self._note_failed_login, channel, account)
-                    raise wrong_password(account)
-                return opening, Login(account, token, end_user)
+                return opening, await self._authenticator.log_in(channel, opening.user)
         except TimeoutError:
             raise FatalError(State.QUERY_CANCELED, "Authentication took too long.") from None
         finally:
             self._strangers.pop(channel, None)
-
-    def _note_failed_login(self, channel: Channel, account: str) -> None:
-        """A name that the policy does not list could be a password, typed in the wrong box."""
-        user = account if account in self._gateway.recognition.directory().users else None
-        note("unauthenticated", door="wire", user=user, client=channel.peer)
 
     async def _admit(
         self, channel: Channel, startup: Startup, login: Login, pid: int, worker: Worker

@@ -1,17 +1,13 @@
-"""From a new socket to an authenticated user: encryption, the startup message and SCRAM."""
+"""What a new socket begins with: encryption, and a startup message or a cancel request."""
 
-import asyncio
 import re
 import ssl
 from dataclasses import dataclass
 
-from epsiledger.gateway.identity.credentials import TokenHash
-from epsiledger.gateway.wire import limits, messages, scram
+from epsiledger.gateway.wire import limits, messages
 from epsiledger.gateway.wire.channel import Channel
 from epsiledger.gateway.wire.errors import FatalError, State
-from epsiledger.gateway.wire.messages import Fields, violation
-from epsiledger.ledger.database import Ledger
-from epsiledger.ledger.tokens import scram_secrets
+from epsiledger.gateway.wire.messages import Fields
 
 _VERSION = 3 << 16
 _CANCEL_REQUEST, _TLS_REQUEST, _GSS_REQUEST = 80877102, 80877103, 80877104
@@ -85,38 +81,3 @@ def _options(written: str) -> dict[str, str]:
             )
         settings[found[1].replace("-", "_")] = found[2]
     return settings
-
-
-async def authenticate(
-    channel: Channel, ledger: Ledger, user: str, decoy_key: bytes
-) -> TokenHash | None:
-    """None if the password is wrong."""
-    channel.send(messages.sasl_offer(scram.MECHANISM))
-    fields = Fields(await _sasl_response(channel))
-    if fields.string() != scram.MECHANISM:
-        raise violation(f"Only {scram.MECHANISM} is offered.")
-    stored = await asyncio.to_thread(scram_secrets, ledger, user, decoy_key)
-    exchange = scram.Exchange(stored, fields.value() or b"")
-    channel.send(messages.sasl_continue(exchange.challenge))
-    verified = exchange.verify(await _sasl_response(channel))
-    if verified is None:
-        return None
-    token_hash, server_final = verified
-    channel.send(messages.sasl_final(server_final), messages.AUTHENTICATION_OK)
-    return TokenHash(token_hash)
-
-
-def wrong_password(user: str) -> FatalError:
-    return FatalError(
-        State.INVALID_PASSWORD,
-        # PostgreSQL's own words, which BI tools look for.
-        f'password authentication failed for user "{user[:80]}"',
-        "The password is a token from `epsiledger token USER`, not expired or revoked.",
-    )
-
-
-async def _sasl_response(channel: Channel) -> bytes:
-    kind, body = await channel.read_message(limits.STARTUP_BYTES)
-    if kind != b"p":
-        raise violation("Authenticate first.")
-    return body
