@@ -63,7 +63,10 @@ def test_a_repeat_is_free_through_either_door(wire, connection):
         (f"BEGIN; SET LOCAL epsilon = 3; COMMIT; {COUNT}", (0.25, "gaussian")),
         (f"SET epsilon = 3; /* epsilon = 0.5 */ {COUNT}", (0.5, "gaussian")),
         (f"{COUNT}; -- epsilon=1e-2, mechanism='laplace'", (0.01, "laplace")),
-        (f"{COUNT} WHERE diagnosis <> '/* epsilon = 9 */' -- no epsilon = 9", (0.25, "gaussian")),
+        (
+            f"{COUNT} WHERE diagnosis <> '/* epsilon = 9 */' -- no epsilon 9",
+            (0.25, "gaussian"),
+        ),
         (f"PREPARE p AS {COUNT}; EXECUTE p /* epsilon = 4 */", (4, "gaussian")),
     ],
 )
@@ -113,6 +116,28 @@ def test_limit_one_of_rows_gives_typed_columns_and_no_rows(wire, connection):
     with pytest.raises(psycopg.ProgrammingError, match="one person") as refusal:
         connection.execute(f"{rows} LIMIT 2")
     assert "Aggregate" in refusal.value.diag.message_hint
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        'SELECT 1 AS "a" FROM visits WHERE cost > 100 LIMIT 1',
+        "SELECT cost FROM visits ORDER BY cost DESC LIMIT 1",
+        "SELECT cost FROM visits OFFSET 100 LIMIT 1",
+    ],
+)
+def test_a_question_is_refused_where_no_rows_would_be_a_wrong_answer(connection, sql):
+    with pytest.raises(psycopg.ProgrammingError, match="one person"):
+        connection.execute(sql)
+
+
+@pytest.mark.parametrize(
+    "comment", ["epsilon: 0.01", "Epsilon 0.01", "+ epsilon = .01", "cheap, epsilon='0.01'"]
+)
+def test_a_price_that_is_written_wrongly_does_not_cost_the_default(wire, connection, comment):
+    with wire.charging() as entries, pytest.raises(psycopg.errors.SyntaxError, match="epsilon"):
+        connection.execute(f"/* {comment} */ {COUNT} WHERE age = 19")
+    assert entries == []
 
 
 def test_a_cancel_returns_at_once_and_its_answer_is_kept(wire, connection):

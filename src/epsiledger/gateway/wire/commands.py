@@ -22,7 +22,6 @@ class Query:
     is_select: bool
     slots: tuple[Slot, ...]
     price: dict[str, str]  # the settings that its comments give
-    ends_in_limit_one: bool
 
 
 @dataclass(frozen=True)

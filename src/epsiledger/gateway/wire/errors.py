@@ -11,6 +11,7 @@ class State(StrEnum):
     """SQLSTATEs, under the names that PostgreSQL gives them."""
 
     SUCCESSFUL_COMPLETION = "00000"
+    WARNING = "01000"
     PROTOCOL_VIOLATION = "08P01"
     FEATURE_NOT_SUPPORTED = "0A000"
     NUMERIC_VALUE_OUT_OF_RANGE = "22003"
@@ -33,6 +34,7 @@ class State(StrEnum):
     UNDEFINED_PARAMETER = "42P02"
     DUPLICATE_CURSOR = "42P03"
     DUPLICATE_PREPARED_STATEMENT = "42P05"
+    INSUFFICIENT_RESOURCES = "53000"
     TOO_MANY_CONNECTIONS = "53300"
     CONFIGURATION_LIMIT_EXCEEDED = "53400"
     PROGRAM_LIMIT_EXCEEDED = "54000"
@@ -49,6 +51,7 @@ _STATES: dict[type[errors.Problem], State] = {
     errors.Unauthenticated: State.INVALID_AUTHORIZATION_SPECIFICATION,
     errors.Forbidden: State.INSUFFICIENT_PRIVILEGE,
     errors.BudgetSpent: State.CONFIGURATION_LIMIT_EXCEEDED,
+    errors.RateLimited: State.INSUFFICIENT_RESOURCES,
     errors.TooLarge: State.PROGRAM_LIMIT_EXCEEDED,
     errors.QueryRefused: State.SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION,
 }

@@ -54,13 +54,11 @@ def _command(written: Written) -> Command:
 
 
 def _query(written: Written) -> Query:
-    words = written.words
     return Query(
         written.sql,
-        is_select=words[0].bare in _SELECT_OPENINGS,
+        is_select=written.words[0].bare in _SELECT_OPENINGS,
         slots=tuple(_slots(written)),
         price=price_in_comments(written.comments),
-        ends_in_limit_one=[word.text for word in words[-2:]] == ["limit", "1"],
     )
 
 

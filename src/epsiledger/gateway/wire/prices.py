@@ -19,6 +19,7 @@ ALLOWED = {
 _PAIR = re.compile(
     rf"\s*+(?:{re.escape(PREFIX)})?({'|'.join(ALLOWED)})\s*+=\s*+'?([^\s,;']*+)'?\s*+[,;]?"
 )
+_NEARLY_A_PRICE = re.compile(r"(?:^\W*+epsilon\s|\bepsilon\s*+[=:])\s*+'?\.?\d")
 
 
 def _value(name: str, written: str) -> float | bool | str:
@@ -46,7 +47,7 @@ def checked_price(name: str, written: str, otherwise: str = "") -> str:
 
 
 def price_in_comments(comments: Iterable[str]) -> dict[str, str]:
-    """A comment that begins as a price must be one throughout: a slip must not cost the default."""
+    """What looks like a price must be one throughout, or a slip would cost the default."""
     price: dict[str, str] = {}
     for comment in map(str.lower, comments):
         position = 0
@@ -59,11 +60,13 @@ def price_in_comments(comments: Iterable[str]) -> dict[str, str]:
                     f"Comments give `{name}` two values.",
                     "Keep one.",
                 )
-        if position and (rest := comment[position:].strip()):
+        rest = comment[position:].strip()
+        if rest and (position or _NEARLY_A_PRICE.search(rest)):
             raise WireError(
                 State.SYNTAX_ERROR,
-                f"A comment that sets the price also holds {rest[:40]!r}.",
-                "Write it as /* epsilon = 0.5, mechanism = laplace */, with nothing else.",
+                f"A comment seems to set the price, but holds {rest[:40]!r}.",
+                "Write it as /* epsilon = 0.5, mechanism = laplace */ with nothing else, or "
+                "reword it.",
             )
     return price
 

@@ -22,11 +22,12 @@ from epsiledger.gateway.messages import Answer
 from epsiledger.gateway.release_path import answer_query
 from epsiledger.gateway.wire import oids, parameters
 from epsiledger.gateway.wire.commands import Query
-from epsiledger.gateway.wire.errors import Notice, StaleStatement
+from epsiledger.gateway.wire.errors import Notice, StaleStatement, State
 from epsiledger.gateway.wire.logins import Login
 from epsiledger.gateway.wire.oids import Column
 from epsiledger.gateway.wire.parameters import Argument
 from epsiledger.gateway.wire.prices import request_for
+from epsiledger.gateway.wire.probes import is_probe
 from epsiledger.gateway.wire.settings import Settings
 from epsiledger.gateway.wire.text_format import Interval
 from epsiledger.mechanisms.pricing import default_delta
@@ -34,7 +35,9 @@ from epsiledger.mechanisms.pricing import default_delta
 _DAY_MICROSECONDS = 86_400_000_000
 _NUMBERS = (oids.INT8, oids.NUMERIC, oids.FLOAT8)
 _NO_ROWS = Notice(
-    "No rows are sent, since each would come from one person. LIMIT 1 shows only the columns."
+    "No rows are sent, since each would come from one person. LIMIT 1 shows only the columns.",
+    "WARNING",
+    State.WARNING,
 )
 
 
@@ -92,23 +95,23 @@ class Queries:
         with self._preparing(bound) as caller:
             if _is_for_catalogs(bound.query):
                 return self._describe(caller, bound)[1]
-            return self._planned_columns(caller, bound.query, self._filled(caller, bound))
+            return self._planned_columns(caller, self._filled(caller, bound))
 
     def run(self, bound: Bound, promised: list[Column] | None) -> Result:
         """If the client was told the columns, the result has those, or nothing is charged."""
         with self._preparing(bound) as caller:
             if _is_for_catalogs(bound.query):
                 return self._run_in_catalogs(caller, bound, promised)
-            query, sql = bound.query, self._filled(caller, bound)
+            sql = self._filled(caller, bound)
             if promised is not None:
-                _check_promise(promised, self._planned_columns(caller, query, sql))
-        request = request_for(sql, self.dataset, bound.settings.price | query.price)
+                _check_promise(promised, self._planned_columns(caller, sql))
+        request = request_for(sql, self.dataset, bound.settings.price | bound.query.price)
         try:
             answer = answer_query(self.gateway, caller, request, door="wire")
         except ShowsRows:
-            if not query.ends_in_limit_one:
+            if not is_probe(sql):
                 raise
-            return Result(promised or self._planned_columns(caller, query, sql), [], [_NO_ROWS])
+            return Result(promised or self._planned_columns(caller, sql), [], [_NO_ROWS])
         columns = [(each.name, _oid(Type(each.type))) for each in answer.columns]
         if promised is not None:  # the policy may have changed in between
             _check_promise(promised, columns)
@@ -135,13 +138,13 @@ class Queries:
         columns = [(name, _oid(kind)) for name, kind in found.columns]
         return parameters.inferred_oids(query, declared, found.parameters), columns
 
-    def _planned_columns(self, caller: Caller, query: Query, sql: str) -> list[Column]:
+    def _planned_columns(self, caller: Caller, sql: str) -> list[Column]:
         """The edition keeps the plan, so the release path does not make it again."""
         edition, now = self.gateway.edition(caller, self.dataset), self.gateway.ledger.now()
         try:
             outputs = edition.plan(sql, now).finish.outputs
         except ShowsRows:
-            if not query.ends_in_limit_one:
+            if not is_probe(sql):
                 raise
             probed = describe(sql, edition.catalog, now, {}).columns
             return [(name, _oid(kind)) for name, kind in probed]
