@@ -78,6 +78,8 @@ class Column:
     reveals_person: bool = False  # computed from such a column
     weight: int = 1  # of its definition, which an engine may write out at each use
     depth: int = 1
+    is_total: bool = False  # see the functions of these names
+    is_elapsed: bool = False
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,23 @@ def reveals_person(expr: Expr) -> bool:
     return isinstance(expr, Column) and (expr.reveals_person or expr.identifies is not None)
 
 
+def is_total(expr: Expr) -> bool:
+    """Whether this integer comes from a SUM. PostgreSQL makes that a numeric, which shows only in
+    that it divides with decimals."""
+    if isinstance(expr, Call):
+        return expr.type is Type.INTEGER and expr.function != "as" and any(map(is_total, expr.args))
+    return isinstance(expr, Column) and expr.is_total
+
+
+def is_elapsed(expr: Expr) -> bool:
+    """Whether this interval is one time less another, so that its hours never make up a day."""
+    if values := branches(expr) or args_of(expr, "least", "greatest", "nullif"):
+        return all(map(is_elapsed, values))
+    if isinstance(expr, Literal):
+        return not expr.value
+    return expr.is_elapsed if isinstance(expr, Column) else expr.function == "microseconds_since"
+
+
 def column_for(*exprs: Expr, label: str = "") -> Column:
     """A new column that can hold any of these expressions, which are of one type."""
     names = (part.label for expr in exprs for part in walk(expr) if isinstance(part, Column))
@@ -197,6 +216,8 @@ def column_for(*exprs: Expr, label: str = "") -> Column:
         any(map(reveals_person, exprs)),
         max(expr.weight for expr in exprs),
         max(expr.depth for expr in exprs),
+        is_total=any(map(is_total, exprs)),
+        is_elapsed=exprs[0].type is Type.INTERVAL and all(map(is_elapsed, exprs)),
     )
 
 

@@ -7,14 +7,15 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Column,
     Expr,
     Literal,
+    Type,
     column_for,
     columns_in,
     substitute,
 )
 from epsiledger.analytics_backends.algebra.relations import Query, Relation, SortKey, extended
-from epsiledger.analytics_backends.binder.parse import Node
+from epsiledger.analytics_backends.binder.parse import Node, allow_only
 from epsiledger.analytics_backends.binder.scope import Scope
-from epsiledger.analytics_backends.functions.casts import holdable
+from epsiledger.analytics_backends.functions.casts import expect, holdable
 from epsiledger.errors import QueryRefused
 
 
@@ -37,6 +38,9 @@ class Block:
         if self.bound_keys and node in self.bound_keys:
             return self.bound_keys[node]
         return self.binder(node, self)
+
+    def condition(self, node: Node, where: str = "A condition") -> Expr:
+        return expect(self.bind(node), Type.BOOLEAN, where)
 
     def bind_subquery(self, node: Node) -> Query:
         return self.scope.statement.bind_query(node, self.scope)
@@ -69,5 +73,6 @@ class Block:
         return self._held[lifted]
 
     def sort_key(self, ordered: Node, value: Expr | None = None) -> SortKey:
+        allow_only(ordered, "this", "desc", "nulls_first")
         column = self.hold(value or self.bind(ordered.this))
         return SortKey(column, bool(ordered.args.get("desc")), bool(ordered.args["nulls_first"]))

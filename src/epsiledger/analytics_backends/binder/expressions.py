@@ -11,7 +11,6 @@ from epsiledger.analytics_backends.algebra.expressions import (
     TRUE,
     Expr,
     Literal,
-    Placeholder,
     Type,
     integer,
     null,
@@ -23,8 +22,10 @@ from epsiledger.analytics_backends.binder.parse import (
     Node,
     allow_only,
     call_of,
+    is_call,
     name_of,
     shown,
+    trim_function,
     unsupported,
     unwrap,
 )
@@ -32,7 +33,7 @@ from epsiledger.analytics_backends.binder.reductions import is_aggregate
 from epsiledger.analytics_backends.binder.typed_constants import bind_cast, bind_interval
 from epsiledger.analytics_backends.binder.windows import bind_window
 from epsiledger.analytics_backends.functions import literals, numbers, texts, times
-from epsiledger.analytics_backends.functions.casts import cast, expect, holdable, unify
+from epsiledger.analytics_backends.functions.casts import cast, holdable, unify
 from epsiledger.analytics_backends.functions.primitives import (
     all_of,
     any_of,
@@ -55,8 +56,9 @@ _COMPARISONS: dict[type[Node], str] = {
     exp.LT: "lt",
     exp.LTE: "le",
     exp.GT: "gt",
+    exp.GTE: "ge",
+    exp.NullSafeEQ: "same",
 }
-_COMPARISONS |= {exp.GTE: "ge", exp.NullSafeEQ: "same"}
 _CLOCKS = ("now", "current_timestamp", "transaction_timestamp", "statement_timestamp")
 
 
@@ -71,17 +73,13 @@ def bind_expression(node: Node, block: Block) -> Expr:
         )
     if called := call_of(node):
         name, args = called
-        if name in _CLOCKS:
+        if name in _CLOCKS and not args:
             return _now(Type.TIMESTAMPTZ, node, block)
         return apply_function(name, map(block.bind, args))
     if type(node) not in _BINDERS:
         raise unsupported(node)
     bound = _BINDERS[type(node)](node, block)
     return negation(bound) if node.args.get("negate") else bound
-
-
-def bind_condition(node: Node, block: Block) -> Expr:
-    return expect(block.bind(node), Type.BOOLEAN, "A condition")
 
 
 def operands(node: Node, connective: type[Node]) -> Iterator[Node]:
@@ -104,7 +102,7 @@ def _optional(node: Node, block: Block, name: str) -> Expr | None:
 
 
 def _column(node: exp.Column, block: Block) -> Expr:
-    if not isinstance(node.this, exp.Identifier):
+    if not isinstance(node.this, exp.Identifier) or node.args.get("join_mark"):
         raise unsupported(node)
     table = name_of(node.args["table"]) if node.table else None
     try:
@@ -137,18 +135,18 @@ def _now(kind: Type, _: Node, block: Block) -> Expr:
 
 
 def _connective(node: Node, block: Block) -> Expr:
-    terms = [bind_condition(term, block) for term in operands(node, type(node))]
+    terms = [block.condition(term) for term in operands(node, type(node))]
     return all_of(terms) if isinstance(node, exp.And) else any_of(terms)
 
 
 def _comparison(node: Node, block: Block) -> Expr:
     operator, right = _COMPARISONS[type(node)], node.expression
-    is_any = isinstance(right, exp.Any)
-    if not is_any and not isinstance(right, exp.All) and (call_of(right) or [""])[0] != "all":
+    is_any = isinstance(right, exp.Any) or is_call(right, "some")
+    if not (is_any or isinstance(right, exp.All) or is_call(right, "all")):
         return compare(operator, *_sides(node, block))
-    if operator != ("eq" if is_any else "ne"):
+    if operator != ("eq" if is_any else "ne") or len(right.expressions) > 1:
         raise unsupported(node, "Compare with the MIN or MAX of the values.")
-    among = unwrap(right.expressions[0] if call_of(right) else right.this)
+    among = unwrap(right.expressions[0] if right.expressions else right.this)
     if isinstance(among, exp.Query):
         found = subqueries.bind_in(node.this, among, block)
     elif isinstance(among, exp.Array):
@@ -193,14 +191,14 @@ def _is(node: Node, block: Block) -> Expr:
         return boolean("is_null", holdable(block.bind(node.this)))
     if not isinstance(node.expression, exp.Boolean):
         raise unsupported(node)
-    value = bind_condition(node.this, block)
+    value = block.condition(node.this)
     return boolean("coalesce", value if node.expression.this else negation(value), FALSE)
 
 
 def _case(node: Node, block: Block) -> Expr:
     subject, arms = _optional(node, block, "this"), node.args["ifs"]
     whens = [
-        compare("eq", subject, block.bind(arm.this)) if subject else bind_condition(arm.this, block)
+        compare("eq", subject, block.bind(arm.this)) if subject else block.condition(arm.this)
         for arm in arms
     ]
     values = [block.bind(arm.args["true"]) for arm in arms]
@@ -225,15 +223,14 @@ def _extract(node: Node, block: Block) -> Expr:
 
 
 def _substring(node: Node, block: Block) -> Expr:
+    allow_only(node, "this", "start", "length")
     start, count = _optional(node, block, "start"), _optional(node, block, "length")
-    if start and start.type in (Type.TEXT, Type.UNKNOWN) and not isinstance(start, Placeholder):
-        raise unsupported(node, "Give a position, and not a pattern.")
-    return texts.substring(block.bind(node.this), start or integer(1), count)
+    return texts.substring_from(block.bind(node.this), start or integer(1), count)
 
 
 def _trim(node: Node, block: Block) -> Expr:
-    function = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.text("position").upper(), "btrim")
-    return texts.trim(function, block.bind(node.this), _optional(node, block, "expression"))
+    characters = _optional(node, block, "expression")
+    return texts.trim(trim_function(node), block.bind(node.this), characters)
 
 
 def _position(node: Node, block: Block) -> Expr:
@@ -263,7 +260,7 @@ _BINDERS: dict[type[Node], Callable[[Any, Block], Expr]] = {
     exp.Paren: lambda node, block: block.bind(unwrap(node)),
     exp.Cast: bind_cast,
     **dict.fromkeys((exp.And, exp.Or), _connective),
-    exp.Not: lambda node, block: negation(bind_condition(node.this, block)),
+    exp.Not: lambda node, block: negation(block.condition(node.this)),
     **dict.fromkeys(_COMPARISONS, _comparison),
     exp.NullSafeNEQ: lambda node, block: negation(compare("same", *_sides(node, block))),
     exp.In: _in,

@@ -49,8 +49,8 @@ def bind_values(node: Node, scope: Scope) -> Query:
     values = [[cell.value for cell in cells if isinstance(cell, Literal)] for cells in columns]
     if any(len(cells) != len(rows) for cells in values):
         raise QueryRefused("VALUES may hold only constants.")
-    outputs = tuple((f"column{at + 1}", column_for(*cells)) for at, cells in enumerate(columns))
-    names = tuple(column for _, column in outputs)
+    names = tuple(column_for(*cells, label=f"column{at}") for at, cells in enumerate(columns, 1))
+    outputs = tuple((column.label, column) for column in names)
     return Query(Values(names, tuple(zip(*values, strict=True))), outputs)
 
 

@@ -8,10 +8,17 @@ from math import prod
 from sqlglot import exp
 
 from epsiledger.analytics_backends import limits
-from epsiledger.analytics_backends.algebra.expressions import Column, Expr, Type, integer, null
+from epsiledger.analytics_backends.algebra.expressions import (
+    Column,
+    Expr,
+    Literal,
+    Type,
+    integer,
+    null,
+)
 from epsiledger.analytics_backends.algebra.relations import Aggregate, Branch, Reduction, UnionAll
 from epsiledger.analytics_backends.binder.block import Block
-from epsiledger.analytics_backends.binder.parse import Node, allow_only, call_of, shown, unwrap
+from epsiledger.analytics_backends.binder.parse import Node, allow_only, is_call, shown, unwrap
 from epsiledger.analytics_backends.binder.reductions import bind_reduction, is_aggregate
 from epsiledger.analytics_backends.binder.scope import check_columns
 from epsiledger.analytics_backends.functions.casts import holdable
@@ -21,7 +28,7 @@ KeySet = tuple[Expr, ...]
 
 
 def _is_grouping(node: Node) -> bool:
-    return (call_of(node) or [""])[0] == "grouping"
+    return is_call(node, "grouping")
 
 
 def find_aggregates(roots: Iterable[Node]) -> Iterator[Node]:
@@ -115,10 +122,18 @@ def _key_sets(group: Node, bind_key: Callable[[Node], Expr]) -> list[KeySet]:
         _check_count(2 ** len(units))
         return [tuple(chain(*some)) for size in sizes for some in combinations(units, size)]
 
-    allow_only(group, "expressions")
+    allow_only(group, "expressions", "all" if group.expressions else "")
     factors = [sets_of(node) for node in group.expressions]
     _check_count(prod(map(len, factors)))
-    return [tuple(chain(*parts)) for parts in product(*factors)]
+    sets = [tuple(chain(*parts)) for parts in product(*factors)]
+    sometimes = set(chain(*sets)) - set.intersection(*map(set, sets or [()]))
+    if any(isinstance(key, Literal) for key in sometimes):
+        raise QueryRefused(
+            "A constant is in some grouping sets and not in others.",
+            "Leave it out of GROUP BY, or select it in a subquery.",
+        )
+    is_distinct = group.args.get("all") is False
+    return list({frozenset(keys): keys for keys in sets}.values()) if is_distinct else sets
 
 
 def _check_count(sets: int) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import accumulate, islice
@@ -9,11 +10,11 @@ from itertools import accumulate, islice
 from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.parsers.postgres import PostgresParser
 from sqlglot.tokenizer_core import Token, TokenType
 from sqlglot.tokens import Tokenizer
 
 from epsiledger.analytics_backends import limits
+from epsiledger.analytics_backends.binder.grammar import Parser
 from epsiledger.errors import QueryRefused, TooLarge
 
 Node = exp.Expr
@@ -24,18 +25,8 @@ _DIALECT = Postgres()
 _ROUGH_TOKEN = re.compile(r"\d+\.\d+|\w+|'[^']*'|[<>!:|][=>:|]|\S")
 _ROUGH_TOKENS_READ = limits.SQL_TOKENS + 1000
 _TOKENS_OF_A_CUT = 10  # one key word can be several words
-_NESTING = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.R_PAREN: -1}
-_NESTING[TokenType.R_BRACKET] = -1
-
-
-class _PlainCallParser(PostgresParser):
-    """Leaves calls as a name and arguments: sqlglot's own builders reorder and drop some."""
-
-    FUNCTIONS = {}  # noqa: RUF012
-    FUNCTION_PARSERS = {  # noqa: RUF012
-        name: PostgresParser.FUNCTION_PARSERS[name]
-        for name in ("CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
-    }
+_NESTING = dict.fromkeys((TokenType.L_PAREN, TokenType.L_BRACKET), 1)
+_NESTING |= dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET), -1)
 
 
 def parse(
@@ -50,7 +41,7 @@ def parse(
     try:
         tokens = tokenize(sql, dialect.tokenizer())
         _check_nesting(tokens)
-        parsed = _PlainCallParser(dialect=dialect).parse(list(respelled(tokens)), sql)
+        parsed = Parser(dialect=dialect).parse(list(respelled(tokens)), sql)
     except ParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise too_deep() from None
@@ -126,6 +117,12 @@ def allow_only(node: Node, *understood: str) -> None:
             raise unsupported(clause if isinstance(clause, Node) else node)
 
 
+def check_unique(names: Iterable[str], what: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise QueryRefused(f"More than one {what} is named `{name[:80]}`.", "Rename one.")
+
+
 def name_of(identifier: Node) -> str:
     return identifier.name if identifier.args.get("quoted") else identifier.name.lower()
 
@@ -134,6 +131,15 @@ def unwrap(node: Node) -> Node:
     while isinstance(node, exp.Paren):
         node = node.this
     return node
+
+
+def trim_function(trim: Node) -> str:
+    return {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(trim.text("position").upper(), "btrim")
+
+
+def is_call(node: Node, *names: str) -> bool:
+    called = call_of(node)
+    return called is not None and called[0] in names
 
 
 def call_of(node: Node) -> tuple[str, list[Node]] | None:

@@ -32,6 +32,7 @@ from epsiledger.analytics_backends.binder.generated_rows import bind_values
 from epsiledger.analytics_backends.binder.parse import (
     Node,
     allow_only,
+    check_unique,
     name_of,
     shown,
     unsupported,
@@ -43,6 +44,7 @@ from epsiledger.analytics_backends.functions.primitives import all_of
 from epsiledger.analytics_backends.functions.registry import compare
 from epsiledger.errors import QueryRefused, TooLarge
 
+_SIDES = ("this", "expression", "distinct")
 _MODIFIERS = ("with_", "order", "limit", "offset")
 
 
@@ -78,9 +80,10 @@ def _bind_query(node: Node, scope: Scope) -> Query:
         return bind_values(node, scope)
     if isinstance(node, exp.Subquery):
         allow_only(node, "this", "alias", "joins", *_MODIFIERS)
+        _check_cut_is_last(node)
         query = _bind_query(node.this, scope)
     elif isinstance(node, exp.SetOperation):
-        allow_only(node, "this", "expression", "distinct", *_MODIFIERS)
+        allow_only(node, *_SIDES, *_MODIFIERS)
         query = _set_operation(node, scope)
     else:
         raise _not_a_query(node)
@@ -88,6 +91,17 @@ def _bind_query(node: Node, scope: Scope) -> Query:
     block = Block(query.relation, scope.inner(names), bind_expression)
     order = bind_order(node, query.outputs, block) or query.order
     return limited(node, Query(block.relation, query.outputs, order), block)
+
+
+def _check_cut_is_last(parentheses: Node) -> None:
+    """PostgreSQL reads `(SELECT ... LIMIT 2) ORDER BY x` as if the ORDER BY came first."""
+    if not (parentheses.args.get("order") or parentheses.args.get("offset")):
+        return
+    inner = parentheses
+    while isinstance(inner, exp.Subquery):
+        inner = inner.this
+        if inner.args.get("limit") or inner.args.get("offset"):
+            raise unsupported(parentheses, "Write SELECT * FROM (...) before ORDER BY or OFFSET.")
 
 
 def _not_a_query(node: Node) -> QueryRefused:
@@ -99,11 +113,15 @@ def _not_a_query(node: Node) -> QueryRefused:
 
 def _with_ctes(node: Node, scope: Scope) -> Scope:
     clause = node.args.get("with_")
-    if clause and clause.args.get("recursive"):
+    if not clause:
+        return scope
+    if clause.args.get("recursive"):
         raise QueryRefused("WITH RECURSIVE is not supported.", "Use generate_series.")
-    if clause and len(scope.ctes) + len(clause.expressions) > limits.TABLES:
+    allow_only(clause, "expressions")
+    if len(scope.ctes) + len(clause.expressions) > limits.TABLES:
         raise TooLarge(f"The query has over {limits.TABLES:,} CTEs.", "Split it.")
-    for cte in clause.expressions if clause else ():
+    check_unique((name_of(cte.args["alias"].this) for cte in clause.expressions), "CTE")
+    for cte in clause.expressions:
         if not isinstance(cte.this, exp.Query | exp.Values):
             raise _not_a_query(cte.this)
         scope = replace(scope, ctes={**scope.ctes, name_of(cte.args["alias"].this): (cte, scope)})
@@ -116,7 +134,7 @@ def _united(node: Node) -> list[Node]:
     while (
         type(left := node.this) is exp.Union
         and (node.args["distinct"] or not left.args["distinct"])
-        and not any(left.args.get(name) for name in _MODIFIERS)
+        and {name for name, value in left.args.items() if value} <= set(_SIDES)
     ):
         node = left
         terms.append(node.expression)

@@ -10,13 +10,22 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Call,
     Column,
     Expr,
+    Literal,
     Type,
+    branches,
     column_for,
     real,
 )
 from epsiledger.analytics_backends.algebra.relations import Reduction
 from epsiledger.analytics_backends.binder.block import Block
-from epsiledger.analytics_backends.binder.parse import Node, call_of, shown, unsupported
+from epsiledger.analytics_backends.binder.parse import (
+    Node,
+    allow_only,
+    call_of,
+    is_call,
+    shown,
+    unsupported,
+)
 from epsiledger.analytics_backends.functions import numbers
 from epsiledger.analytics_backends.functions.casts import cast, expect
 from epsiledger.analytics_backends.functions.primitives import case, constant, finite
@@ -38,26 +47,51 @@ class BoundReduction:
     clean: Callable[[Column], Expr] = lambda column: column  # of what the engine returns
 
     def fresh_column(self, label: str) -> Column:
-        args = self.reduction.args
-        is_count = self.reduction.function == "count" or not args
-        like = Column(label, self.type) if is_count else column_for(args[0], label=label)
-        scale = like.scale if self.reduction.function in ("min", "max") else None
-        return replace(like, type=self.type, scale=scale, identifies=None, weight=2, depth=1)
+        function, args = self.reduction.function, self.reduction.args
+        if function == "count" or not args:
+            return Column(label, self.type, weight=2)
+        like = column_for(args[0], *args[2:], label=label)  # the third is the default of a lag
+        return replace(
+            like,
+            type=self.type,
+            scale=like.scale if function in ("min", "max") else None,
+            identifies=None,
+            weight=2,
+            depth=1,
+            is_total=self.type is Type.INTEGER
+            and (like.is_total or (function == "sum" and not _is_small_constant(args[0]))),
+            is_elapsed=like.is_elapsed and function not in ("sum", "avg", "percentile_cont"),
+        )
+
+
+def _is_small_constant(value: Expr) -> bool:
+    """As in `CASE WHEN ... THEN 1 ELSE 0 END`. PostgreSQL's sum of 32 bits is an integer."""
+    if choices := branches(value):
+        return all(map(_is_small_constant, choices))
+    return isinstance(value, Literal) and abs(value.value or 0) < 2**31
 
 
 def is_aggregate(node: Node) -> bool:
     while isinstance(node, exp.Filter | exp.WithinGroup):
         node = node.this
-    called = call_of(node)
-    return called is not None and called[0] in _LISTED | _COLLECTING
+    return is_call(node, *_LISTED, *_COLLECTING)
 
 
-def bind_reduction(node: Node, block: Block) -> BoundReduction:
-    whole, ordered = node, []
-    condition: Expr = TRUE
+@dataclass(frozen=True)
+class _Written:
+    """The parts of an aggregate's call."""
+
+    name: str
+    args: list[Node]
+    distinct: bool
+    ordered: list[Node]  # by WITHIN GROUP, or by ORDER BY among the arguments
+    condition: Node | None
+
+
+def _taken_apart(whole: Node) -> _Written:
+    node, ordered, condition = whole, [], None
     if isinstance(node, exp.Filter):
-        node, wanted = node.this, node.expression.this
-        condition = expect(block.bind(wanted), Type.BOOLEAN, "FILTER")
+        node, condition = node.this, node.expression.this
     if isinstance(node, exp.WithinGroup):
         node, ordered = node.this, node.expression.expressions
     name, args = call_of(node) or ("", [])
@@ -69,16 +103,26 @@ def bind_reduction(node: Node, block: Block) -> BoundReduction:
         )
     if bool(ordered) != (name in _PERCENTILES) or len(ordered) > 1:
         raise unsupported(whole, "WITHIN GROUP (ORDER BY one value) goes with the percentiles.")
-    if args and isinstance(args[-1], exp.Order):
+    if args and isinstance(args[-1], exp.Order) and not ordered:
         args, ordered = [*args[:-1], args[-1].this], args[-1].expressions
     distinct = bool(args) and isinstance(args[0], exp.Distinct)
     if distinct:
+        allow_only(args[0], "expressions")
         args = [*args[0].expressions, *args[1:]]
     if len(args) != (2 if name == "string_agg" else 1):
         raise QueryRefused(f"`{shown(whole)}` has the wrong number of arguments.")
+    if distinct and (name in ("median", *_PERCENTILES) or isinstance(args[0], exp.Star)):
+        raise unsupported(whole, "Put SELECT DISTINCT in a subquery.")
+    return _Written(name, args, distinct, ordered, condition)
+
+
+def bind_reduction(node: Node, block: Block) -> BoundReduction:
+    written = _taken_apart(node)
+    name, args, ordered, distinct = written.name, written.args, written.ordered, written.distinct
+    condition = block.condition(written.condition, "FILTER") if written.condition else TRUE
 
     def value_of(arg: Node) -> Expr:
-        is_row = name == "count" and isinstance(arg, exp.Star)
+        is_row = name == "count" and isinstance(arg, exp.Star) and not any(arg.args.values())
         return block.lift(case([(condition, block.lift(TRUE if is_row else block.bind(arg)))]))
 
     if name in _PERCENTILES:

@@ -13,13 +13,17 @@ from epsiledger.analytics_backends.algebra.relations import (
     filtered,
 )
 from epsiledger.analytics_backends.binder.block import Block
-from epsiledger.analytics_backends.binder.expressions import (
-    bind_condition,
-    bind_expression,
-    operands,
-)
+from epsiledger.analytics_backends.binder.expressions import bind_expression, operands
 from epsiledger.analytics_backends.binder.grouping import bind_grouping, find_aggregates
-from epsiledger.analytics_backends.binder.parse import Node, allow_only, call_of, name_of, unwrap
+from epsiledger.analytics_backends.binder.output_names import default_name
+from epsiledger.analytics_backends.binder.parse import (
+    Node,
+    allow_only,
+    check_unique,
+    name_of,
+    shown,
+    unwrap,
+)
 from epsiledger.analytics_backends.binder.scope import Scope, check_columns
 from epsiledger.analytics_backends.binder.subqueries import filter_by_subquery
 from epsiledger.analytics_backends.binder.tables import bind_from
@@ -52,15 +56,19 @@ def bind_select(select: Node, scope: Scope) -> Query:
         check_columns(len(outputs), "A SELECT")
     if not outputs:
         raise QueryRefused("The query selects nothing.")
-    later = [*select.expressions, *(select.args.get("windows") or ())]
-    later += [select.args[name] for name in ("having", "order") if select.args.get(name)]
+    windows = select.args.get("windows") or ()
+    later = [*select.expressions, *windows]
+    later += [
+        select.args[name] for name in ("having", "order", "distinct") if select.args.get(name)
+    ]
     calls = list(find_aggregates(later))
     is_grouped = bool(calls or select.args.get("group") or select.args.get("having"))
     if is_grouped:
         bind_grouping(block, select.args.get("group"), calls, lambda n: _key(n, outputs, block))
         _filter(select.args.get("having"), block)
 
-    block.windows = {name_of(window.this): window for window in select.args.get("windows") or ()}
+    check_unique((name_of(window.this) for window in windows), "window")
+    block.windows = {name_of(window.this): window for window in windows}
     held = tuple((output.name, block.hold(output.bind(block))) for output in outputs)
     order = bind_order(select, held, block)
     if not order and not is_grouped and not select.args.get("distinct"):
@@ -72,11 +80,11 @@ def _filter(clause: Node | None, block: Block) -> None:
     """Plain terms go first, straight onto the joins that they may belong to."""
     terms = list(operands(clause.this, exp.And)) if clause else []
     plain = [term for term in terms if not term.find(exp.Query)]
-    condition = block.lift(all_of([bind_condition(term, block) for term in plain]))
+    condition = block.lift(all_of([block.condition(term) for term in plain]))
     block.relation = filtered(block.relation, condition)
     for term in terms:
         if term.find(exp.Query) and not filter_by_subquery(term, block):
-            condition = block.lift(bind_condition(term, block))
+            condition = block.lift(block.condition(term))
             block.relation = filtered(block.relation, condition)
 
 
@@ -84,7 +92,7 @@ def _outputs(node: Node, scope: Scope) -> list[Output]:
     if isinstance(node, exp.Alias):
         return [Output(name_of(node.args["alias"]), node.this)]
     if not isinstance(node, exp.Star) and not (isinstance(node, exp.Column) and node.is_star):
-        return [Output(_default_name(node, scope), node)]
+        return [Output(default_name(node, scope), node)]
     table = name_of(node.args["table"]) if node.args.get("table") else None
     allow_only(node.this if table else node)
     if table and not scope.visible(table):
@@ -92,27 +100,14 @@ def _outputs(node: Node, scope: Scope) -> list[Output]:
     return [Output(name.name, name.column) for name in scope.visible(table)]
 
 
-def _default_name(node: Node, scope: Scope) -> str:
-    """The name that PostgreSQL gives a column without an alias."""
-    node = unwrap(node)
-    if called := call_of(node):
-        return called[0]
-    if isinstance(node, exp.Column):
-        table = name_of(node.args["table"]) if node.table else None
-        found = scope.find(name_of(node.this), table)
-        return found.name if found else name_of(node.this)
-    if isinstance(node, exp.Cast | exp.Window | exp.Filter | exp.WithinGroup):
-        return _default_name(node.this, scope)
-    if isinstance(node, exp.Subquery) and node.selects:
-        first = node.selects[0]
-        return first.alias.lower() or _default_name(first, Scope(scope.statement))
-    is_named = isinstance(node, exp.Case | exp.Extract | exp.Substring | exp.Exists)
-    return node.key if is_named else "?column?"
-
-
 def _position(node: Node, count: int, clause: str) -> int | None:
-    if not (isinstance(node, exp.Literal) and node.is_int):
+    if not isinstance(node.this if isinstance(node, exp.Neg) else node, exp.Literal):
         return None
+    if not node.name.isdigit() or not (isinstance(node, exp.Literal) and node.is_number):
+        raise QueryRefused(
+            f"{clause} {shown(node)} is a constant, and not a column.",
+            "Give a column's number, or its name without single quotes.",
+        )
     if not 1 <= int(node.name[:9]) <= count:
         raise QueryRefused(f"{clause} {node.name[:9]} is not in the select list.")
     return int(node.name) - 1
@@ -126,12 +121,15 @@ def _bare_name(node: Node) -> str | None:
 def _key(node: Node, outputs: list[Output], block: Block) -> Expr:
     """In GROUP BY, a bare name is an input's before it is an output's."""
     name = _bare_name(node)
-    named = (each for each in outputs if name and each.name.lower() == name.lower())
+    named = [each for each in outputs if name and each.name.lower() == name.lower()]
     if (position := _position(node, len(outputs), "GROUP BY")) is not None:
         key = outputs[position]
+    elif name and named and not block.scope.find(name):
+        key = named[0]
+        if any(other.source != key.source for other in named):
+            raise QueryRefused(f"GROUP BY `{name}` is ambiguous.", "Use the column's number.")
     else:
         key = Output("", node)
-        key = key if name and block.scope.find(name) else next(named, key)
     value = key.bind(block)
     if not isinstance(key.source, Column) and key.source.find(exp.Query):
         block.bound_keys[key.source] = value
@@ -168,6 +166,9 @@ def _distinct(select: Node, query: Query, block: Block) -> Query:
         keys = tuple(
             block.hold(_sorted_value(each, query.outputs, block)) for each in on.expressions
         )
+        leading = list(dict.fromkeys(key.column for key in query.order))[: len(set(keys))]
+        if not set(leading) <= set(keys):
+            raise QueryRefused("ORDER BY must begin with the values of DISTINCT ON.")
         return replace(query, relation=Limit(block.relation, query.order, 1, partition=keys))
     if not {key.column for key in query.order} <= set(query.columns):
         raise QueryRefused("With DISTINCT, ORDER BY may use only what is selected.")
@@ -182,9 +183,11 @@ def limited(node: Node, query: Query, block: Block) -> Query:
     if isinstance(limit, exp.Fetch):
         allow_only(limit.args.get("limit_options") or exp.LimitOptions(), "rows")
         count = _row_count(limit.args["count"], block) if limit.args.get("count") else 1
-    elif limit and limit.expression.name.upper() != "ALL":
+    elif limit and shown(limit.expression).upper() != "ALL":
         allow_only(limit, "expression")
         count = _row_count(limit.expression, block)
+    if offset:
+        allow_only(offset, "expression")
     skipped = (_row_count(offset.expression, block) if offset else None) or 0
     if count is None and not skipped:
         return query

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from sqlglot import exp
 
-from epsiledger.analytics_backends.algebra.expressions import TRUE, Expr, column_for
+from epsiledger.analytics_backends.algebra.expressions import TRUE, Column, Expr, column_for
 from epsiledger.analytics_backends.algebra.relations import (
     ONE_ROW,
     Join,
@@ -19,16 +20,18 @@ from epsiledger.analytics_backends.algebra.relations import (
 )
 from epsiledger.analytics_backends.binder.block import Block
 from epsiledger.analytics_backends.binder.correlation import join_lateral, pull_up
-from epsiledger.analytics_backends.binder.expressions import bind_condition, bind_expression
+from epsiledger.analytics_backends.binder.expressions import bind_expression
 from epsiledger.analytics_backends.binder.generated_rows import bind_series
 from epsiledger.analytics_backends.binder.parse import (
     Node,
     allow_only,
     call_of,
+    check_unique,
     name_of,
     unsupported,
 )
 from epsiledger.analytics_backends.binder.scope import Name, Scope, suggest
+from epsiledger.analytics_backends.functions.casts import unify
 from epsiledger.analytics_backends.functions.primitives import all_of
 from epsiledger.analytics_backends.functions.registry import apply_function, compare
 from epsiledger.errors import QueryRefused
@@ -51,13 +54,17 @@ def bind_from(select: Node, scope: Scope) -> Item:
 def _joined(first: Item, holder: Node, scope: Scope) -> Item:
     """A comma binds more loosely than JOIN, which matters to RIGHT and FULL joins."""
     before, current = None, first
+    reaches_back = False  # a LATERAL has drawn in the tables before the comma
     for join in holder.args.get("joins") or ():
         is_comma = not any(value for name, value in join.args.items() if name != "this")
         if is_comma and not isinstance(join.this, exp.Lateral):
             before, current = _crossed(before, current), _item(join.this, scope)
+            reaches_back = False
             continue
-        if isinstance(join.this, exp.Lateral):
-            before, current = None, _crossed(before, current)
+        if isinstance(join.this, exp.Lateral) and (is_comma or before):
+            before, current, reaches_back = None, _crossed(before, current), True
+        if reaches_back and (join.side in ("RIGHT", "FULL") or join.method):
+            raise unsupported(join, "After a comma and LATERAL, use inner or left joins with ON.")
         current = _join(current, join, scope)
     return _crossed(before, current)
 
@@ -65,7 +72,13 @@ def _joined(first: Item, holder: Node, scope: Scope) -> Item:
 def _crossed(left: Item | None, right: Item) -> Item:
     if left is None:
         return right
-    return Item(Join(JoinKind.INNER, left.relation, right.relation), [*left.names, *right.names])
+    return Item(Join(JoinKind.INNER, left.relation, right.relation), _names_of(left, right))
+
+
+def _names_of(*sides: Item) -> list[Name]:
+    tables = ({name.table for name in side.names if name.table} for side in sides)
+    check_unique(chain(*tables), "table in FROM")
+    return [name for side in sides for name in side.names]
 
 
 def _item(node: Node, scope: Scope) -> Item:
@@ -132,36 +145,38 @@ def _named(node: Node, default: str | None, query: Query) -> Item:
 
 def _join(left: Item, join: Node, scope: Scope) -> Item:
     allow_only(join, "this", "on", "using", "side", "kind", "method")
-    side, method = join.text("side").upper(), join.text("method").upper()
-    if join.text("kind").upper() not in ("", "INNER", "OUTER", "CROSS") or method not in (
-        "",
-        "NATURAL",
-    ):
+    side = join.text("side")
+    kinds = ("", "OUTER") if side else ("", "INNER", "CROSS")
+    if join.text("kind") not in kinds or join.text("method") not in ("", "NATURAL"):
         raise unsupported(join)
     is_lateral = isinstance(join.this, exp.Lateral)
     right = _lateral(join.this, scope.inner(left.names)) if is_lateral else _item(join.this, scope)
 
     pairs = _shared_columns(left, right, join, scope)
-    names = [*left.names, *right.names]
+    names = _names_of(left, right)
     condition = all_of(compare("eq", mine.column, theirs.column) for mine, theirs in pairs)
     if join.args.get("on"):
         block = Block(ONE_ROW, scope.inner(names), bind_expression)
-        condition = bind_condition(join.args["on"], block)
+        condition = block.condition(join.args["on"])
         if block.relation is not ONE_ROW:
             raise unsupported(join.args["on"], "Move the subquery to WHERE or FROM.")
 
     relation = _relate(left.relation, right.relation, side, condition, is_lateral)
     merged = []
     for mine, theirs in pairs:
-        column = theirs.column if side == "RIGHT" else mine.column
-        if side == "FULL":
-            either = apply_function("coalesce", [mine.column, theirs.column])
-            column = column_for(either)
-            relation = extended(relation, {column: either})
+        value = _merged(mine.column, theirs.column, side)
+        column = value if isinstance(value, Column) else column_for(value)
+        relation = extended(relation, {} if column is value else {column: value})
         merged.append(Name(None, mine.name, column))
     hidden = {name for pair in pairs for name in pair}
     rest = (replace(name, needs_table=True) if name in hidden else name for name in names)
     return Item(relation, [*merged, *rest])
+
+
+def _merged(mine: Column, theirs: Column, side: str) -> Expr:
+    """The one column that USING makes of two, in the type that both can take."""
+    both = unify([mine, theirs], "USING")
+    return apply_function("coalesce", both) if side == "FULL" else both[side == "RIGHT"]
 
 
 def _lateral(node: Node, scope: Scope) -> Item:

@@ -1,10 +1,18 @@
 """Bind window functions."""
 
 from dataclasses import replace
+from decimal import Decimal
 
 from sqlglot import exp
 
-from epsiledger.analytics_backends.algebra.expressions import MOMENTS, Expr, Type, integer, null
+from epsiledger.analytics_backends.algebra.expressions import (
+    MOMENTS,
+    Column,
+    Expr,
+    Type,
+    integer,
+    null,
+)
 from epsiledger.analytics_backends.algebra.relations import Frame, Reduction, SortKey, Window
 from epsiledger.analytics_backends.binder.block import Block
 from epsiledger.analytics_backends.binder.parse import (
@@ -22,6 +30,7 @@ from epsiledger.analytics_backends.binder.reductions import (
 )
 from epsiledger.analytics_backends.functions.casts import cast, expect, holdable, unify
 from epsiledger.analytics_backends.functions.literals import EPOCH
+from epsiledger.analytics_backends.functions.numbers import in_units
 from epsiledger.analytics_backends.functions.primitives import constant
 from epsiledger.analytics_backends.functions.times import microseconds_since
 from epsiledger.errors import QueryRefused
@@ -64,7 +73,10 @@ def _clauses(node: Node, named: dict[str, Node]) -> dict[str, list[Node]]:
     base = rest.pop(name_of(node.args["alias"]), None)
     if base is None:
         raise QueryRefused(f"There is no window `{node.args['alias'].name}`.")
-    return _clauses(base, rest) | clauses
+    inherited = _clauses(base, rest)
+    if "partition_by" in clauses or inherited.keys() & clauses.keys():
+        raise QueryRefused(f"OVER can only add an order or a frame to `{node.args['alias'].name}`.")
+    return inherited | clauses
 
 
 def _count(expr: Expr, what: str, least: int) -> int:
@@ -135,9 +147,16 @@ def _frame(
         return frame, order
     if len(order) != 1:
         raise QueryRefused("RANGE with an offset needs exactly one ORDER BY value.")
-    # Offsets are added to doubles, where they cannot overflow.
-    key = order[0].column
-    held = (
-        microseconds_since(key, EPOCH) if key.type in MOMENTS else expect(key, Type.REAL, "RANGE")
+    frame, value = _on_doubles(frame, order[0].column)
+    return frame, (replace(order[0], column=block.hold(value)),)
+
+
+def _on_doubles(frame: Frame, key: Column) -> tuple[Frame, Expr]:
+    """Offsets are added to doubles, where they cannot overflow. Decimals are made whole first."""
+    if key.type in MOMENTS:
+        return frame, microseconds_since(key, EPOCH)
+    value, places = expect(key, Type.REAL, "RANGE"), key.scale or 0
+    start, end = (
+        offset and float(Decimal(str(offset)).scaleb(places)) for offset in (frame.start, frame.end)
     )
-    return frame, (replace(order[0], column=block.hold(held)),)
+    return Frame(False, start, end), in_units(value, places)

@@ -42,12 +42,14 @@ _UNITS = {  # months, microseconds
 }
 _UNIT_SIZES = {name: size for names, size in _UNITS.items() for name in names.split("|")}
 _INTERVAL_PART = re.compile(
-    r"\s*(?:(?P<sign>[-+]?)(?P<hours>\d{1,9}):(?P<minutes>\d\d)(?::(?P<seconds>\d\d(?:\.\d+)?))?"
-    r"|(?P<amount>[-+]?\d{1,15}(?:\.\d{1,15})?)\s*(?P<unit>[a-z]*))"
+    r"\s*(?:(?P<sign>[-+]?)(?P<hours>\d{1,9}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+    r"|(?P<amount>[-+]?\d{1,15}(?:\.\d{1,15})?)"
+    # A number without a unit is of days before a time, and of seconds at the end.
+    r"(?:\s*(?P<unit>[a-z]+|$)|(?=\s+[-+]?\d+:)))"
 )
 _MOMENT = re.compile(
     r"(\d{4})[-/](\d\d?)[-/](\d\d?)"
-    r"(?:[ T](\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?)?\s*(Z|UTC|[-+]\d\d(?::?\d\d)?)?",
+    r"(?:[ T](\d\d?):(\d\d)(?::((?:[0-5]\d|60)(?:\.\d+)?))?)?\s*(Z|UTC|[-+]\d\d(?::?\d\d)?)?",
     re.IGNORECASE,
 )
 
@@ -125,9 +127,8 @@ def _interval(written: str) -> Expr:
             seconds = minutes * 60 + Decimal(part["seconds"] or 0)
             microseconds += seconds * SECOND * (-1 if part["sign"] == "-" else 1)
             continue
-        in_months, in_microseconds = (
-            _UNIT_SIZES.get(part["unit"]) or _UNIT_SIZES[part["unit"].removesuffix("s")]
-        )
+        unit = "day" if part["unit"] is None else part["unit"]
+        in_months, in_microseconds = _UNIT_SIZES.get(unit) or _UNIT_SIZES[unit.removesuffix("s")]
         months += Decimal(part["amount"]) * in_months
         microseconds += Decimal(part["amount"]) * in_microseconds
     if position != len(rest) or not rest or months % 1:

@@ -10,6 +10,7 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Overflowed,
     Type,
     integer,
+    is_total,
     real,
 )
 from epsiledger.analytics_backends.functions.casts import cast, expect, round_to_whole, unify
@@ -43,7 +44,8 @@ def _shifted(expr: Expr, places: int) -> Expr:
     return double("mul" if places > 0 else "div", expr, real(10 ** abs(places)))
 
 
-def _in_units(expr: Expr, scale: int) -> Expr:
+def in_units(expr: Expr, scale: int) -> Expr:
+    """As a whole number of its last decimal place, on which doubles are exact."""
     return call("round_even", Type.REAL, _shifted(expr, scale)) if scale else expr
 
 
@@ -51,12 +53,14 @@ def as_numeric(expr: Expr, scale: int | None) -> Expr:
     """The double nearest to the decimal that exact arithmetic would have given."""
     if scale is None or scale > MOST_DECIMALS:
         return retyped(expr, Type.NUMERIC)
-    return retyped(_shifted(_in_units(expr, scale), -scale), Type.NUMERIC, scale)
+    return retyped(_shifted(in_units(expr, scale), -scale), Type.NUMERIC, scale)
 
 
 def arithmetic(operator: str, left: Expr, right: Expr) -> Expr:
     """`operator` is add, sub, mul, div or mod."""
     left, right = (number(arg, "Arithmetic") for arg in unify([left, right], "Arithmetic"))
+    if operator == "div" and (is_total(left) or is_total(right)):
+        left, right = cast(left, Type.NUMERIC), cast(right, Type.NUMERIC)
     if left.type is Type.INTEGER:
         return call(f"int_{operator}", Type.INTEGER, left, right)
     if operator == "mod":
@@ -66,7 +70,7 @@ def arithmetic(operator: str, left: Expr, right: Expr) -> Expr:
         return double(operator, left, right, kind=left.type)
     scale = max(left.scale, right.scale)
     if operator == "div":
-        return double("div", _in_units(left, scale), _in_units(right, scale), kind=Type.NUMERIC)
+        return double("div", in_units(left, scale), in_units(right, scale), kind=Type.NUMERIC)
     result = double(operator, left, right)
     return as_numeric(result, left.scale + right.scale if operator == "mul" else scale)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from epsiledger.analytics_backends.algebra.expressions import (
+    MOMENTS,
     NUMBERS,
     Call,
     Expr,
@@ -50,8 +51,9 @@ def _one_of(function: str, first: Expr, *rest: Expr) -> Expr:
 
 
 def _nullif(value: Expr, unwanted: Expr) -> Expr:
-    value, unwanted = map(holdable, unify([value, unwanted], "NULLIF"))
-    return call("nullif", value.type, value, unwanted, scale=value.scale)
+    kept, unwanted = map(holdable, unify([value, unwanted], "NULLIF"))
+    result = call("nullif", kept.type, kept, unwanted, scale=kept.scale)
+    return cast(result, value.type) if value.type in MOMENTS else result
 
 
 def _interval_end(function: str, value: Expr) -> Expr:
@@ -60,7 +62,8 @@ def _interval_end(function: str, value: Expr) -> Expr:
 
 
 def _date(moment: Expr) -> Expr:
-    return cast(expect(moment, Type.TIMESTAMPTZ, "date"), Type.DATE)
+    is_quoted = moment.type is Type.UNKNOWN
+    return cast(moment if is_quoted else expect(moment, Type.TIMESTAMPTZ, "date"), Type.DATE)
 
 
 def _each(build: Callable[..., Expr], *names: str) -> dict[str, Callable[..., Expr]]:
@@ -90,7 +93,8 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     **_each(texts.trim, "ltrim", "rtrim", "btrim"),
     **_each(texts.pad, "lpad", "rpad"),
     **dict.fromkeys(("length", "char_length", "character_length"), texts.length),
-    **dict.fromkeys(("substr", "substring"), texts.substring),
+    "substr": texts.substring,
+    "substring": texts.substring_from,
     "concat": texts.concat,
     "strpos": texts.strpos,
     "starts_with": texts.starts_with,

@@ -7,6 +7,7 @@ from epsiledger.analytics_backends import limits
 from epsiledger.analytics_backends.algebra.expressions import (
     Expr,
     Literal,
+    Placeholder,
     Type,
     integer,
     is_null_literal,
@@ -80,6 +81,13 @@ def substring(expr: Expr, start: Expr, count: Expr | None = None) -> Expr:
     first = clamped(start, 1, _FAR)
     kept = clamped(arithmetic("sub", arithmetic("add", start, count), first), 0, _FAR)
     return call("substr", Type.TEXT, _text(expr, "substring"), first, kept)
+
+
+def substring_from(expr: Expr, start: Expr, count: Expr | None = None) -> Expr:
+    """Under the name `substring`, PostgreSQL takes a text for a pattern, even if it is '2'."""
+    if start.type in (Type.TEXT, Type.UNKNOWN) and not isinstance(start, Placeholder):
+        raise QueryRefused("substring takes a position here, and not a pattern.", "Use a number.")
+    return substring(expr, start, count)
 
 
 def trim(function: str, expr: Expr, characters: Expr | None = None) -> Expr:

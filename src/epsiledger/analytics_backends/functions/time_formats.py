@@ -39,10 +39,18 @@ _NAMES = {  # field, names, width
     "DY": ("isodow", _DAYS, 3),
 }
 _PATTERNS = sorted([*_NUMBERS, *_NAMES, "YY", "D"], key=len, reverse=True)
+_SPELLINGS = [
+    spelling
+    for each in _PATTERNS
+    for spelling in (each, each.lower(), *[each.title()] * (each in _NAMES))
+]
 _TOKEN = re.compile(
-    rf'(?P<trim>FM)?(?P<pattern>{"|".join(_PATTERNS)})|"(?P<quoted>[^"]*)"|(?P<other>.)',
-    re.IGNORECASE | re.DOTALL,
+    # SSSS and IDDD are patterns of their own, and TH after a number makes it an ordinal.
+    rf"(?P<trim>FM|fm)?(?!(?i:SSSS|IDDD))(?P<pattern>{'|'.join(_SPELLINGS)})(?!TH)"
+    r'|"(?P<quoted>[^"\\]*)"|(?P<other>.)',
+    re.DOTALL,
 )
+_RESERVED = re.compile(r'[A-SU-Za-z"\\]')
 _STRPTIME = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S"}
 _STRPTIME |= {"US": "%f", "MS": "%f", '"T"': "T", "%": "%%"}
 
@@ -51,8 +59,11 @@ def to_char(moment: Expr, pattern: Expr) -> Expr:
     if moment.type in NUMBERS:
         raise QueryRefused("to_char formats only dates and times here.", "Use round for a number.")
     moment = expect(moment, Type.TIMESTAMPTZ, "to_char")
-    tokens = _TOKEN.finditer(str(constant(pattern, "The format of to_char")))
-    return texts.joined(*[_piece(moment, token) for token in tokens] or [text("")])
+    tokens = list(_TOKEN.finditer(str(constant(pattern, "The format of to_char"))))
+    pieces = [_piece(moment, token) for token in tokens]
+    if not any(token["pattern"] for token in tokens):
+        raise QueryRefused("The format of to_char has no pattern.", f"Use {', '.join(_PATTERNS)}.")
+    return texts.joined(*pieces)
 
 
 def _field(moment: Expr, field: str) -> Expr:
@@ -63,7 +74,7 @@ def _field(moment: Expr, field: str) -> Expr:
 def _piece(moment: Expr, token: re.Match[str]) -> Expr:
     written = token["pattern"]
     if not written:
-        if token["other"] and token["other"].isalpha() and token["other"] != "T":
+        if _RESERVED.match(token["other"] or ""):
             raise QueryRefused(
                 f"to_char does not know the pattern at `{token.string[token.start() :][:8]}`.",
                 f"Use {', '.join(_PATTERNS)}, and put other letters in double quotes.",
@@ -96,6 +107,8 @@ def to_timestamp(value: Expr, pattern: Expr | None = None) -> Expr:
     written = str(constant(value, "The text of to_timestamp or to_date"))
     layout = str(constant(pattern, "The format of to_timestamp or to_date"))
     strptime = re.sub("|".join(_STRPTIME), lambda found: _STRPTIME[found[0]], layout.upper())
+    if "%Y" not in strptime:
+        raise QueryRefused(f"The format {layout[:60]!r} has no year.", "Write the year as YYYY.")
     try:
         return Literal(datetime.strptime(written, strptime), Type.TIMESTAMPTZ)
     except (ValueError, re.error):

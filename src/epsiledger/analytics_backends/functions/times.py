@@ -12,9 +12,9 @@ from epsiledger.analytics_backends.algebra.expressions import (
     Type,
     args_of,
     integer,
+    is_elapsed,
     real,
     text,
-    walk,
 )
 from epsiledger.analytics_backends.functions.casts import cast, expect, holdable, unify
 from epsiledger.analytics_backends.functions.literals import DAY, EPOCH, SECOND
@@ -107,6 +107,8 @@ def time_arithmetic(operator: str, left: Expr, right: Expr) -> Expr:
     """Add, sub, mul or div, where at least one side is a time or an interval."""
     if operator in ("add", "mul") and (right.type in MOMENTS or left.type in NUMBERS):
         left, right = right, left
+    if (left.type, operator, right.type) == (Type.DATE, "add", Type.UNKNOWN):
+        raise QueryRefused("Text added to a date could be days or an interval.", "Add a CAST.")
     if right.type is Type.UNKNOWN and operator in ("add", "sub"):
         right = cast(right, left.type if operator == "sub" else Type.INTERVAL)
     if left.type is Type.UNKNOWN:
@@ -132,12 +134,16 @@ def time_arithmetic(operator: str, left: Expr, right: Expr) -> Expr:
 
 
 def date_trunc(unit: Expr, moment: Expr, zone: Expr | None = None) -> Expr:
-    if zone is not None:
-        local_time = at_time_zone(zone, expect(moment, Type.TIMESTAMPTZ, "date_trunc"))
-        return at_time_zone(zone, date_trunc(unit, local_time))
-    kind = Type.TIMESTAMP if moment.type is Type.TIMESTAMP else Type.TIMESTAMPTZ
-    grain = text(_unit(unit, "date_trunc", TRUNCATIONS))
-    return call("date_trunc", kind, _timestamp(moment, "date_trunc"), grain)
+    grain = _unit(unit, "date_trunc", TRUNCATIONS)
+    if zone is None:
+        kind = Type.TIMESTAMP if moment.type is Type.TIMESTAMP else Type.TIMESTAMPTZ
+        return call("date_trunc", kind, _timestamp(moment, "date_trunc"), text(grain))
+    moment = expect(moment, Type.TIMESTAMPTZ, "date_trunc")
+    local_time = at_time_zone(zone, moment)
+    start = date_trunc(unit, local_time)
+    if grain in ("second", "minute", "hour"):  # the hour that clocks repeat stays two hours
+        return shifted(moment, microseconds_since(start, local_time))
+    return at_time_zone(zone, start)
 
 
 def extract(field: Expr, value: Expr) -> Expr:
@@ -154,7 +160,7 @@ def extract(field: Expr, value: Expr) -> Expr:
 def _extract_from_span(field: Expr, span: Expr) -> Expr:
     if _unit(field, "EXTRACT from an interval", ("epoch", "day")) == "epoch":
         return double("div", span, real(SECOND), kind=Type.NUMERIC)
-    if isinstance(span, Literal) or any(args_of(part, "mul", "add", "sub") for part in walk(span)):
+    if not is_elapsed(span):
         # PostgreSQL keeps the days of such an interval apart from its hours.
         raise QueryRefused("Only a difference of two times has a `day` here.", "Extract `epoch`.")
     return call("trunc", Type.NUMERIC, double("div", span, real(DAY)), scale=0)
@@ -168,6 +174,8 @@ def date_bin(stride: Expr, moment: Expr, origin: Expr) -> Expr:
     stride = holdable(cast(stride, Type.INTERVAL) if stride.type is Type.UNKNOWN else stride)
     if constant(expect(stride, Type.INTERVAL, "date_bin"), "The stride of date_bin") <= 0:
         raise QueryRefused("The stride of date_bin must be positive.")
+    if Type.TIMESTAMP not in (moment.type, origin.type):
+        moment = expect(moment, Type.TIMESTAMPTZ, "date_bin")
     moment, origin = unify([_timestamp(moment, "date_bin"), origin], "date_bin")
     bins = call("floor", Type.REAL, double("div", microseconds_since(moment, origin), stride))
     return shifted(origin, scaled(stride, "mul", bins))
