@@ -1,13 +1,17 @@
 """The layout of the protocol's messages."""
 
 import struct
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from operator import add
 from typing import Any
 
 from epsiledger.gateway.wire import binary_format, oids, text_format
 from epsiledger.gateway.wire.errors import FatalError, Notice, State, WireError
 from epsiledger.gateway.wire.oids import Column
+
+_LENGTH = struct.Struct("!i")
+# Their values mostly repeat, and equal ones are written alike, which 0.0 and -0.0 are not.
+_OF_KEYS = (oids.BOOL, oids.INT8, oids.TEXT, oids.DATE, oids.TIMESTAMP, oids.TIMESTAMPTZ)
 
 
 def violation(cause: str) -> FatalError:
@@ -126,7 +130,7 @@ def parameter_description(types: Sequence[int]) -> bytes:
 
 def row_description(columns: Sequence[Column], formats: Sequence[bool] = ()) -> bytes:
     fields = (
-        _string(name) + struct.pack("!IhIhih", 0, 0, oid, oids.SIZES.get(oid, -1), -1, is_binary)
+        _string(name) + struct.pack("!IhIhih", 0, 0, oid, oids.SIZES[oid], -1, is_binary)
         for (name, oid), is_binary in zip(columns, for_each(formats, len(columns)), strict=True)
     )
     return _message(b"T", len(columns).to_bytes(2), *fields)
@@ -146,23 +150,30 @@ def data_rows(
 
 
 def _cells(values: Sequence[Any], column: Column, is_binary: bool) -> list[bytes]:
+    """Each with its length before it."""
     name, oid = column
-    null, sized = binary_format.NULL, binary_format.sized
-    write = binary_format.writer(oid) if is_binary else _encoding(text_format.writer(oid))
-    if oid in (oids.DATE, oids.TIMESTAMP, oids.TIMESTAMPTZ):  # slow, and mostly repeated keys
-        write = cache(write)
+    if oid not in _OF_KEYS:
+        return _written(values, name, oid, is_binary)
+    distinct = list(set(values))
+    cell_of = dict(zip(distinct, _written(distinct, name, oid, is_binary), strict=True))
+    return list(map(cell_of.__getitem__, values))
+
+
+def _written(values: Sequence[Any], name: str, oid: int, is_binary: bool) -> list[bytes]:
+    present = [value for value in values if value is not None]
     try:
-        return [null if value is None else sized(write(value)) for value in values]
+        if is_binary:
+            data = list(map(binary_format.writer(oid), present))
+        else:
+            data = list(map(str.encode, map(text_format.writer(oid), present)))
     except struct.error:
         raise WireError(
             State.NUMERIC_VALUE_OUT_OF_RANGE,
             f"A value of `{name}` does not fit the binary format of its type.",
             "Cast the column to text.",
         ) from None
-
-
-def _encoding(as_text: Callable[[Any], str]) -> Callable[[Any], bytes]:
-    return lambda value: as_text(value).encode()
+    cells = map(add, map(_LENGTH.pack, map(len, data)), data)
+    return [binary_format.NULL if value is None else next(cells) for value in values]
 
 
 def _report(kind: bytes, severity: str, **fields: str) -> bytes:
