@@ -5,6 +5,7 @@ from epsiledger.gateway.catalogs.statements import (
     describe_catalog_query,
     run_catalog_query,
 )
+from epsiledger.gateway.wire.settings import Settings
 
 
 class Catalogs:
@@ -13,7 +14,8 @@ class Catalogs:
 
     def _session(self):
         caller = self.site.gateway.caller(self.user)
-        return CatalogSession(caller, self.dataset, self.settings, backend_pid=4242)
+        shown = Settings.starting(self.user, self.settings).shown(1, 1e-9)
+        return CatalogSession(caller, self.dataset, shown, backend_pid=4242)
 
     def describe(self, sql, oids=()):
         return describe_catalog_query(self.site.gateway, self._session(), sql, oids)

@@ -115,3 +115,6 @@ SELECT word, catcode FROM pg_get_keywords() WHERE word LIKE 'se%' ORDER BY 1;
 SELECT version(), current_database(), current_user, session_user, pg_backend_pid(), now();
 -- case: shape of whole catalogs
 SELECT * FROM pg_class, pg_database, pg_roles, pg_settings, information_schema.schemata LIMIT 1;
+-- case: quoted words and lower case in a time format, and a fraction of a second
+SELECT to_char(t, 'yyyy-mm-dd"T"HH24 "MM" %'), extract(second FROM t)
+FROM (SELECT timestamp '2024-03-05 13:04:01.5' AS t FROM pg_am LIMIT 1) x;

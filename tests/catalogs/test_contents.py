@@ -105,3 +105,16 @@ def test_the_budget_view_is_listed(catalogs):
     assert catalogs.rows(views) == [("budget",)]
     listed = [name for name, _ in catalogs.rows(COLUMNS, "budget")]
     assert listed == [name for name, _ in catalogs.run("SELECT * FROM epsiledger.budget").columns]
+
+
+@pytest.mark.parametrize(
+    ("sql", "cause"),
+    [
+        ("to_char(now(), 'Month')", "time format"),
+        ("'{{1,2},{3,4}}'::text[]", "one dimension"),
+        ("'{a,,b}'::text[]", "not an array"),
+    ],
+)
+def test_what_cannot_be_given_as_postgresql_would_is_refused(catalogs, sql, cause):
+    with pytest.raises(QueryRefused, match=cause):
+        catalogs.rows(f"SELECT {sql} FROM pg_am")

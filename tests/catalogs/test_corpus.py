@@ -3,7 +3,7 @@
 import json
 import re
 
-from epsiledger.gateway.catalogs.statements import is_catalog_query
+from epsiledger.gateway.catalogs.routing import is_catalog_query
 
 # Here the server has one more schema, one database, comments, and no domains or operator classes.
 OTHER_ROW_COUNTS = re.compile(

@@ -6,7 +6,8 @@ import psycopg
 import pytest
 
 from epsiledger.gateway.catalogs.builtin.relations import BUDGET, RELATIONS
-from epsiledger.gateway.catalogs.statements import NamedOid, is_catalog_query
+from epsiledger.gateway.catalogs.routing import is_catalog_query
+from epsiledger.gateway.catalogs.statements import NamedOid
 
 _, *_WRITTEN = Path(__file__).with_name("statements.sql").read_text().split("-- case: ")
 CASES = dict(case.split("\n", 1) for case in _WRITTEN)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from epsiledger.gateway.catalogs.statements import is_catalog_query
+from epsiledger.gateway.catalogs.routing import is_catalog_query
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from epsiledger.gateway.catalogs.builtin.intervals import Interval
 from epsiledger.gateway.wire import binary_format, oids, text_format
-from epsiledger.gateway.wire.text_format import Interval
 
 NUMERICS = ("0", "0.00", "1", "-10000", "12345.678", "0.00001", "-0.5", "100000000.0001")
 VALUES = {
@@ -23,6 +23,7 @@ VALUES = {
     "'-inf'::float8": float("-inf"),
     **{f"({each})::numeric": Decimal(each) for each in NUMERICS},
     "1e22::numeric": 1e22,
+    "-2::numeric": -2.0,
     "'é'::text": "é",
     "'n'::name": "n",
     "'r'::\"char\"": "r",
@@ -77,3 +78,10 @@ def test_a_numeric_survives_the_binary_format(value):
 def test_an_array_survives_the_text_format(values):
     oid = oids.ARRAY_OF[oids.TEXT]
     assert text_format.read(text_format.writer(oid)(values), oid) == values
+
+
+def test_the_catalogs_values_are_sent_as_postgres_sends_them(connection, truth):
+    for value in ("ARRAY[11::oid::regnamespace]", "interval '-1 day -1 hour'"):
+        sql = f"{value} FROM pg_am LIMIT 1"
+        for binary in (False, True):
+            assert sent(connection, sql, binary) == sent(truth, sql, binary)

@@ -10,7 +10,7 @@ from epsiledger.gateway.catalogs.builtin.relations import BUDGET, RELATIONS, Rel
 OWNER, OWNER_OID = "epsiledger", 10
 USER_OID = 16383
 _MOST_VALUES_SHOWN = 30
-_TYPES = {
+TYPE_NAMES = {
     Type.BOOLEAN: "bool",
     Type.INTEGER: "int8",
     Type.NUMERIC: "numeric",
@@ -19,6 +19,7 @@ _TYPES = {
     Type.DATE: "date",
     Type.TIMESTAMP: "timestamp",
     Type.TIMESTAMPTZ: "timestamptz",
+    Type.INTERVAL: "interval",
 }
 
 
@@ -47,7 +48,7 @@ def _table(table: CatalogTable, oid: int) -> Relation:
         table.name,
         oid,
         "r",
-        {name: _TYPES[column.type] for name, column in columns},
+        {name: TYPE_NAMES[column.type] for name, column in columns},
         "Public: its rows are exact and free."
         if table.policy.public
         else "Private: it answers aggregates, with noise, at a charge.",

@@ -7,9 +7,8 @@ import hashlib
 import json
 import pickle
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from epsiledger.gateway.callers import Caller
@@ -23,34 +22,13 @@ from epsiledger.gateway.catalogs.sandbox.server_functions import Directory
 from epsiledger.gateway.catalogs.sandbox.worker import Job, Row
 from epsiledger.gateway.catalogs.translation.queries import Translation, translate_statement
 from epsiledger.gateway.gateway import Gateway
-
-Kept = TypeVar("Kept")
+from epsiledger.gateway.recent import Recent
 
 _SNAPSHOTS_KEPT = 64
 _STATEMENTS_KEPT = 64
 _LARGEST_KEPT = 50_000  # characters of SQL, or bytes of rows
 _BLANKS: dict[str, Any] = {"bool": False, "char": ""}
 _BLANKS |= dict.fromkeys(("int2", "int4", "oid", "xid", *NAMED_OIDS), 0)
-
-
-class _Recent(Generic[Kept]):
-    def __init__(self, most: int, is_worth_keeping: Callable[[Kept], bool] = bool) -> None:
-        self._most, self._is_worth_keeping = most, is_worth_keeping
-        self._kept: OrderedDict[Hashable, Kept] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        with self._lock:
-            if key in self._kept:
-                self._kept.move_to_end(key)
-                return self._kept[key]
-        made = make()
-        if self._is_worth_keeping(made):
-            with self._lock:
-                self._kept[key] = made
-                if len(self._kept) > self._most:
-                    self._kept.popitem(last=False)
-        return made
 
 
 def column_json(rows: Iterable[Mapping[str, Any]], relation: Relation, column: str) -> str:
@@ -66,10 +44,8 @@ class Snapshot:
     def __init__(self, published: Published) -> None:
         self._published = published
         self._columns: dict[tuple[Relation, str], str] = {}
-        self._translations = _Recent[Translation](
-            _STATEMENTS_KEPT, lambda made: len(made.sql) <= _LARGEST_KEPT
-        )
-        self._replies = _Recent[bytes](_STATEMENTS_KEPT, lambda made: len(made) <= _LARGEST_KEPT)
+        self._translations = Recent[Translation](_STATEMENTS_KEPT)
+        self._replies = Recent[bytes](_STATEMENTS_KEPT)
         self._turns = threading.BoundedSemaphore(limits.WORKERS_FOR_ONE)
         self._paths: dict[str, dict[int, tuple[str, ...]]] = {
             "regclass": {each.oid: (each.schema, each.name) for each in published.relations},
@@ -88,7 +64,10 @@ class Snapshot:
 
     def translate(self, sql: str, parameter_types: Sequence[str]) -> Translation:
         key = _digest(sql.encode(errors="surrogatepass")), *parameter_types
-        return self._translations.get(key, lambda: translate_statement(sql, parameter_types))
+        translation = self._translations.get(key) or translate_statement(sql, parameter_types)
+        if len(translation.sql) <= _LARGEST_KEPT:
+            self._translations.put(key, translation)
+        return translation
 
     def column(self, relation: Relation, name: str) -> str:
         if (relation, name) not in self._columns:
@@ -102,20 +81,25 @@ class Snapshot:
     def run(self, job: Job) -> list[Row]:
         """A job holds all that its rows depend on, so a kept reply is never stale."""
         request = pickle.dumps(job)
-        return pool.rows_of(self._replies.get(_digest(request), lambda: self._ask(request)))
+        key = _digest(request)
+        reply = self._replies.get(key) or self._ask(request)
+        if len(reply) <= _LARGEST_KEPT:
+            self._replies.put(key, reply)
+        return pool.rows_of(reply)
 
     def _ask(self, request: bytes) -> bytes:
         with self._turns:
             return pool.ask(request)
 
 
-_snapshots: WeakKeyDictionary[Gateway, _Recent[Snapshot]] = WeakKeyDictionary()
+_snapshots: WeakKeyDictionary[Gateway, Recent[Snapshot]] = WeakKeyDictionary()
 
 
 def snapshot_for(gateway: Gateway, caller: Caller, dataset: str) -> Snapshot:
     edition = gateway.edition(caller, caller.dataset_for("", dataset))
     granted = caller.stored.policy.queryable_by(caller.name)
-    return _snapshots.setdefault(gateway, _Recent(_SNAPSHOTS_KEPT)).get(
-        (caller.name, edition.identity, *granted),
-        lambda: Snapshot(publish(caller.name, dataset, granted, edition.catalog)),
-    )
+    kept = _snapshots.setdefault(gateway, Recent(_SNAPSHOTS_KEPT))
+    key = caller.name, edition.identity, *granted
+    snapshot = kept.get(key) or Snapshot(publish(caller.name, dataset, granted, edition.catalog))
+    kept.put(key, snapshot)
+    return snapshot

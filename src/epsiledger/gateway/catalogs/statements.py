@@ -9,8 +9,9 @@ from typing import Any, Self
 from epsiledger.errors import QueryRefused
 from epsiledger.gateway.budgets import list_accounts
 from epsiledger.gateway.callers import Caller
+from epsiledger.gateway.catalogs.builtin.arrays import write_array
+from epsiledger.gateway.catalogs.builtin.intervals import Interval
 from epsiledger.gateway.catalogs.builtin.relations import BUDGET, Relation
-from epsiledger.gateway.catalogs.builtin.texts import write_array
 from epsiledger.gateway.catalogs.builtin.types import (
     NAMED_OIDS,
     TYPES,
@@ -19,34 +20,13 @@ from epsiledger.gateway.catalogs.builtin.types import (
     element_of,
 )
 from epsiledger.gateway.catalogs.published import USER_OID
-from epsiledger.gateway.catalogs.routing import is_catalog_query
 from epsiledger.gateway.catalogs.sandbox.server_functions import Directory
 from epsiledger.gateway.catalogs.sandbox.worker import Job
 from epsiledger.gateway.catalogs.snapshots import Snapshot, column_json, snapshot_for
 from epsiledger.gateway.catalogs.translation.casts import held_as
 from epsiledger.gateway.catalogs.translation.tables import stored_name
 from epsiledger.gateway.gateway import Gateway
-from epsiledger.gateway.wire.text_format import Interval
 from epsiledger.policy.columns import naive_utc
-
-__all__ = [
-    "CatalogResult",
-    "CatalogSession",
-    "describe_catalog_query",
-    "is_catalog_query",
-    "run_catalog_query",
-]
-
-# Those that clients look up in the catalogs. A session's own settings go over them.
-_SETTINGS = {
-    "server_version": "15.0",
-    "server_version_num": "150000",
-    "search_path": '"$user", public',
-    "default_table_access_method": "heap",
-    "jit": "off",
-    "max_identifier_length": "63",
-    "max_index_keys": "32",
-}
 
 
 @dataclass(frozen=True)
@@ -100,18 +80,17 @@ def run_catalog_query(
             f"The statement takes {len(translation.parameter_types)} parameters, "
             f"but {len(parameters)} came."
         )
-    settings = _SETTINGS | dict(session.settings)
     values = {f"p{index}": _as_text(value) for index, value in enumerate(parameters)}
     values |= {
         name: value
-        for name, value in _session_values(gateway, session, settings).items()
+        for name, value in _session_values(gateway, session).items()
         if f"${name}" in translation.sql  # the others would keep its reply from being reused
     }
     tables = {
-        stored_name(relation): _table(gateway, session, settings, snapshot, relation, sorted(names))
+        stored_name(relation): _table(gateway, session, snapshot, relation, sorted(names))
         for relation, names in translation.reads.items()
     }
-    directory = snapshot.directory(settings)
+    directory = snapshot.directory(session.settings)
     kinds = [kind for _, kind in translation.columns]
     rows = [
         tuple(_finished(value, kind, directory) for value, kind in zip(row, kinds, strict=True))
@@ -134,11 +113,9 @@ def _as_text(parameter: Any) -> str | None:
     return None if parameter is None else str(parameter)
 
 
-def _session_values(
-    gateway: Gateway, session: CatalogSession, settings: Mapping[str, str]
-) -> dict[str, str | None]:
+def _session_values(gateway: Gateway, session: CatalogSession) -> dict[str, str | None]:
     return {
-        "version": f"PostgreSQL {settings['server_version'].split()[0]} on epsiledger, 64-bit",
+        "version": f"PostgreSQL {session.settings['server_version']} on epsiledger, 64-bit",
         "database": session.dataset,
         "user": session.caller.name,
         "user_oid": str(USER_OID),
@@ -150,7 +127,6 @@ def _session_values(
 def _table(
     gateway: Gateway,
     session: CatalogSession,
-    settings: Mapping[str, str],
     snapshot: Snapshot,
     relation: Relation,
     columns: Sequence[str],
@@ -161,7 +137,7 @@ def _table(
             for account in list_accounts(gateway, session.caller).accounts
         ]
     elif relation.name == "pg_settings":
-        rows = [{"name": name, "setting": settings[name]} for name in sorted(settings)]
+        rows = [{"name": name, "setting": each} for name, each in sorted(session.settings.items())]
     else:
         return {
             name: (held_as(relation.columns[name]), snapshot.column(relation, name))
@@ -185,5 +161,5 @@ def _finished(value: Any, kind: str, directory: Directory) -> Any:
     if kind == "timestamptz" and isinstance(value, datetime):
         return value.replace(tzinfo=UTC)
     if isinstance(value, timedelta):
-        return Interval(value.seconds * 1_000_000 + value.microseconds, value.days, 0)
+        return Interval.of(value)
     return value

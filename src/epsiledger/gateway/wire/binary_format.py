@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
+from epsiledger.gateway.catalogs.builtin.intervals import Interval
 from epsiledger.gateway.wire import oids
 from epsiledger.gateway.wire.errors import State, WireError
-from epsiledger.gateway.wire.text_format import Interval, in_utc
+from epsiledger.gateway.wire.text_format import numeric_text
+from epsiledger.policy.columns import naive_utc
 
 NULL = struct.pack("!i", -1)  # in place of a value's length
 
@@ -34,7 +36,7 @@ _NOT_FINITE = {"NaN": 0xC000, "Infinity": 0xD000, "-Infinity": 0xF000}
 
 
 def _write_numeric(value: float | Decimal) -> bytes:
-    written = format(Decimal(str(value)), "f")
+    written = numeric_text(value)
     if written in _NOT_FINITE:
         return _NUMERIC_HEAD.pack(0, 0, _NOT_FINITE[written], 0)
     whole, _, fraction = written.removeprefix("-").partition(".")
@@ -65,7 +67,7 @@ def _read_numeric(data: bytes) -> Decimal:
 
 
 def _write_timestamp(value: datetime) -> bytes:
-    return _INT64.pack((in_utc(value) - _EPOCH) // _MICROSECOND)
+    return _INT64.pack((naive_utc(value) - _EPOCH) // _MICROSECOND)
 
 
 def _read_timestamp(data: bytes) -> datetime:

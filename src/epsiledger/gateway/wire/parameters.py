@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from epsiledger.analytics_backends.algebra.expressions import Type
+from epsiledger.gateway.catalogs.builtin.texts import quote_literal
 from epsiledger.gateway.wire import binary_format, oids, text_format
 from epsiledger.gateway.wire.commands import Query, Slot
 from epsiledger.gateway.wire.errors import State, WireError
@@ -94,7 +95,7 @@ def _element_texts(number: int, argument: Argument, oid: int) -> list[str | None
 
 
 def _quoted(text: str | None, kind: Type | None) -> str:
-    literal = "NULL" if text is None else "'" + text.replace("'", "''") + "'"
+    literal = "NULL" if text is None else quote_literal(text)
     return f"CAST({literal} AS {_SQL_NAMES.get(kind, kind)})" if kind else literal
 
 

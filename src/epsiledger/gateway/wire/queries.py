@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -11,10 +11,11 @@ from epsiledger.analytics_backends.algebra.expressions import Type
 from epsiledger.analytics_backends.binder.describing import describe
 from epsiledger.analytics_backends.planner.plan import ShowsRows
 from epsiledger.gateway.callers import Caller
+from epsiledger.gateway.catalogs.builtin.intervals import Interval
+from epsiledger.gateway.catalogs.routing import is_catalog_query
 from epsiledger.gateway.catalogs.statements import (
     CatalogSession,
     describe_catalog_query,
-    is_catalog_query,
     run_catalog_query,
 )
 from epsiledger.gateway.gateway import Gateway
@@ -29,10 +30,8 @@ from epsiledger.gateway.wire.parameters import Argument
 from epsiledger.gateway.wire.prices import request_for
 from epsiledger.gateway.wire.probes import is_probe
 from epsiledger.gateway.wire.settings import Settings
-from epsiledger.gateway.wire.text_format import Interval
 from epsiledger.mechanisms.pricing import default_delta
 
-_DAY_MICROSECONDS = 86_400_000_000
 _NUMBERS = (oids.INT8, oids.NUMERIC, oids.FLOAT8)
 _NO_ROWS = Notice(
     "No rows are sent, since each would come from one person. LIMIT 1 shows only the columns.",
@@ -197,10 +196,8 @@ def _check_promise(promised: list[Column], actual: list[Column]) -> None:
 
 def _interval(written: str) -> Interval:
     """From the PT…S of an answer."""
-    microseconds = int(Decimal(written.strip("-PTS")) * 1_000_000)
-    days, rest = divmod(microseconds, _DAY_MICROSECONDS)
-    sign = -1 if written.startswith("-") else 1
-    return Interval(sign * rest, sign * days, 0)
+    microseconds = int(Decimal(written.replace("PT", "").removesuffix("S")) * 1_000_000)
+    return Interval.of(timedelta(microseconds=microseconds))
 
 
 _FROM_JSON: dict[int, Callable[[str], Any]] = {

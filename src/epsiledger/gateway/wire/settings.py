@@ -95,6 +95,7 @@ _SETTINGS = {
         _Setting("client_encoding", "UTF8", _encoding, is_reported=True),
         _Setting("client_min_messages", "notice", _one_of(*_MESSAGE_LEVELS, *_QUIET_LEVELS)),
         _Setting("DateStyle", "ISO, MDY", _date_style, is_reported=True),
+        _Setting("default_table_access_method", "heap", _one_of("heap")),
         _Setting("default_transaction_deferrable", "off", _switch),
         _Setting("default_transaction_isolation", "read committed", _one_of(*ISOLATION_LEVELS)),
         _Setting("default_transaction_read_only", "off", _switch, is_reported=True),

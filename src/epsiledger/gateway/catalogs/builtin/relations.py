@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 from epsiledger.gateway.catalogs.builtin import paragraphs
 
 SCHEMAS = {"pg_catalog": 11, "public": 2200, "information_schema": 13209, "epsiledger": 16384}
-SEARCHED_SCHEMAS = (
-    "pg_catalog",
-    "public",
-)  # the planner looks in public, whatever search_path says
+SEARCHED_SCHEMAS = ("pg_catalog", "public")  # whatever search_path says, as in the planner
 
 
 @dataclass(frozen=True, eq=False)

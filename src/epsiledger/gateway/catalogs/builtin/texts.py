@@ -1,4 +1,4 @@
-"""How PostgreSQL writes and reads names, arrays, formats and sizes."""
+"""How PostgreSQL writes and reads names, formats and sizes."""
 
 import re
 from collections.abc import Sequence
@@ -16,9 +16,11 @@ KEYWORDS = {
 
 _PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 _NAME_PART = re.compile(r'"((?:[^"]|"")*)"|([^."\s]+)')
-_ELEMENT = re.compile(r'\s*"((?:[^"\\]|\\.)*)"\s*|([^,]+)', re.DOTALL)
-_TIME_PATTERNS = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S"}
-_TIME_PATTERNS |= {"US": "%f", "Mon": "%b", "Dy": "%a", "%": "%%", '"': ""}
+_TIME_FIELDS = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S"}
+_TIME_FIELDS |= {"US": "%f"}
+_TIME_FIELDS |= {name.lower(): code for name, code in _TIME_FIELDS.items()}
+_TIME_FIELDS |= {"Mon": "%b", "Dy": "%a"}
+_TIME_PART = re.compile(rf'"([^"]*)"|({"|".join(_TIME_FIELDS)})|[A-Za-z]')
 
 
 def quote_ident(name: str) -> str:
@@ -35,29 +37,6 @@ def parse_ident(written: str) -> list[str]:
     return [
         quoted.replace('""', '"') or plain.lower() for quoted, plain in _NAME_PART.findall(written)
     ]
-
-
-def read_array(written: str) -> list[str | None]:
-    body = written.strip()
-    if not (body.startswith("{") and body.endswith("}")):
-        raise QueryRefused(f"{written[:40]!r} is not an array.", "Write it as '{a,b}'.")
-    return [
-        None
-        if plain.strip().upper() == "NULL"
-        else plain.strip() or re.sub(r"\\(.)", r"\1", quoted)
-        for quoted, plain in _ELEMENT.findall(body[1:-1].strip())
-    ]
-
-
-def write_array(elements: Sequence[str | None]) -> str:
-    def write(element: str | None) -> str:
-        if element is None:
-            return "NULL"
-        if element.upper() in ("", "NULL") or re.search(r'[\s{},"\\]', element):
-            return '"' + re.sub(r'(["\\])', r"\\\1", element) + '"'
-        return element
-
-    return "{" + ",".join(map(write, elements)) + "}"
 
 
 def fill_format(pattern: str, arguments: Sequence[str | None]) -> str:
@@ -85,7 +64,16 @@ def pretty_size(size: int) -> str:
 
 
 def _time_format(pattern: str) -> str:
-    return re.sub("|".join(_TIME_PATTERNS), lambda found: _TIME_PATTERNS[found[0]], pattern)
+    def translate(part: re.Match[str]) -> str:
+        quoted, name = part.groups()
+        if quoted is None and name is None:
+            raise QueryRefused(
+                f"The catalogs cannot use the time format {pattern[:40]!r}.",
+                "Use YYYY, MM, DD, HH24, MI, SS, US, Mon and Dy, and put other words in quotes.",
+            )
+        return _TIME_FIELDS[name] if name else quoted
+
+    return _TIME_PART.sub(translate, pattern.replace("%", "%%"))
 
 
 def write_time(moment: datetime, pattern: str) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from epsiledger.errors import QueryRefused
-from epsiledger.gateway.catalogs.builtin import texts
+from epsiledger.gateway.catalogs.builtin import arrays, texts
 from epsiledger.gateway.catalogs.builtin.relations import SEARCHED_SCHEMAS
 from epsiledger.gateway.catalogs.builtin.types import TYPES, TYPES_BY_OID, type_named
 
@@ -76,6 +76,15 @@ class Directory:
         return value
 
 
+def _read_array(written: str) -> list[str | None]:
+    try:
+        return arrays.read_array(written)
+    except ValueError:
+        raise QueryRefused(
+            f"{written[:40]!r} is not an array of one dimension.", "Write it as '{a,b}'."
+        ) from None
+
+
 def _format_type(oid: int, modifier: int) -> str:
     if oid not in TYPES_BY_OID:
         return "???" if oid else "-"
@@ -104,8 +113,8 @@ def functions(directory: Directory) -> dict[str, tuple[Callable[..., Any], str]]
         "server_quote_ident": (texts.quote_ident, "VARCHAR VARCHAR"),
         "server_quote_literal": (texts.quote_literal, "VARCHAR VARCHAR"),
         "server_parse_ident": (texts.parse_ident, "VARCHAR VARCHAR[]"),
-        "server_read_array": (texts.read_array, "VARCHAR VARCHAR[]"),
-        "server_write_array": (texts.write_array, "VARCHAR[] VARCHAR"),
+        "server_read_array": (_read_array, "VARCHAR VARCHAR[]"),
+        "server_write_array": (arrays.write_array, "VARCHAR[] VARCHAR"),
         "server_format": (texts.fill_format, "VARCHAR VARCHAR[] VARCHAR"),
         "server_pretty_size": (texts.pretty_size, "BIGINT VARCHAR"),
         "server_write_time": (texts.write_time, "TIMESTAMP VARCHAR VARCHAR"),

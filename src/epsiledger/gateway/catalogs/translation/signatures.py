@@ -103,7 +103,10 @@ _GENERAL = {
     "current_date() date": "CAST($now AS DATE)",
     "date(date) date": "{0}",
     "date_trunc(text timestamptz) timestamptz": "CAST(date_trunc({all}) AS TIMESTAMP)",
-    "date_part(text any) float8": "CAST(date_part({all}) AS DOUBLE)",
+    "date_part(text any) float8": (  # DuckDB's seconds are whole
+        "CASE WHEN lower({0}) IN ('second', 'seconds') THEN date_part('microsecond', {1}) / 1e6 "
+        "ELSE CAST(date_part({all}) AS DOUBLE) END"
+    ),
     "to_char(timestamptz text) text": "server_write_time({all})",
     "to_timestamp(text text) timestamptz": "server_read_time({all})",
     "to_timestamp(float8) timestamptz": "CAST(to_timestamp({0}) AS TIMESTAMP)",
