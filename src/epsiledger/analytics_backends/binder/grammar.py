@@ -1,7 +1,7 @@
 """sqlglot's parser, corrected where its tree would lose what PostgreSQL reads in the text."""
 
 import re
-from typing import Any, ClassVar
+from typing import Any
 
 from sqlglot import exp
 from sqlglot.parsers.postgres import PostgresParser
