@@ -8,9 +8,9 @@ import pytest
 
 from epsiledger.errors import SetupError
 from epsiledger.gateway.monitoring import ledger_metrics
-from epsiledger.ledger.accounts import sum_entries
 from epsiledger.ledger.gauges import Gauges
 from epsiledger.ledger.tokens import issue_token
+from tests.support.big_ledger import plain_sum
 from tests.support.monitoring import SCRAPE_TOKEN, eventually
 from tests.support.postgres import Postgres
 
@@ -154,8 +154,7 @@ def test_gauges_that_catch_up_equal_the_sums_of_the_entries(monitored, policy):
             site.charge(rng.randint(1, 9) / 100, rng.choice(["ana", "ben"]))
         if rng.random() < 0.6:
             found = gauges.read().gauges.values()
-            with site.ledger.reading() as session:
-                sums = [sum_entries(session, each.account.scope, 0, 99) for each in found]
+            sums = [plain_sum(site.ledger, each.account.scope) for each in found]
             assert [each.spent for each in found] == sums and len(sums) == 3
 
 

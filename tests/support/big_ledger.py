@@ -3,17 +3,20 @@
 import random
 import uuid
 from datetime import timedelta
+from functools import reduce
 from types import SimpleNamespace
 
 from sqlalchemy import insert
 
-from epsiledger.ledger.accounts import spent_by_scope, store_balances
+from epsiledger.ledger.audit import list_entries
+from epsiledger.ledger.balances import spent_by_scope, store_balances
 from epsiledger.ledger.chain import digest, entry_hash
 from epsiledger.ledger.policies import current_policy
 from epsiledger.ledger.spending import every_account
 from epsiledger.ledger.tables import Entry
 from epsiledger.ledger.totals import add_to_totals, as_floats, key_of, total_of
 from epsiledger.ledger.vocabularies import BLOCK, index_if_block_ends
+from epsiledger.mechanisms.costs import Cost
 from epsiledger.mechanisms.pricing import choose_price
 
 _ROOM_SPENT = 0.6
@@ -78,6 +81,13 @@ def fill_ledger(ledger, count, days=365, seed=0):
     accounts = every_account(ledger, stored)
     with ledger.appending() as (session, head):
         store_balances(session, spent_by_scope(session, accounts, head.sequence), head.sequence)
+
+
+def plain_sum(ledger, scope):
+    """Of a scope's entries, one by one, with no balance or total to help."""
+    entries = list_entries(ledger, 0, 10**6)
+    own = (each.cost for each in entries if scope.covers(each, each.sequence))
+    return reduce(Cost.plus, own, Cost())
 
 
 def _prices(stored, dataset, count, now):

@@ -1,17 +1,16 @@
-"""Accounts: which entries each budget or cap counts, and what those have spent."""
+"""Accounts: which entries each budget or cap counts, and how it stands."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, and_, bindparam, delete, func, insert, not_, or_
-from sqlmodel import Session, col, select
+from sqlalchemy import ColumnElement, and_, not_, or_
 
 from epsiledger.ledger.lineage import Lineage
-from epsiledger.ledger.tables import Balance, Entry
+from epsiledger.ledger.tables import Entry
 from epsiledger.mechanisms.composition import Budget
 from epsiledger.mechanisms.costs import Cost
 from epsiledger.policy.models import Grant, Policy
@@ -20,10 +19,6 @@ from epsiledger.policy.periods import Period, next_period_start, period_start, p
 Periods = tuple[date, date] | None  # the starts of the first and the last
 
 MOST_QUERIES = 2**53 - 1  # that a float, and so every JSON reader, holds exactly
-
-_OF_SCOPES = col(Balance.scope).in_(bindparam("scopes", expanding=True))
-_BALANCES = select(Balance.scope, Balance.through, Balance.spent).where(_OF_SCOPES)
-_FORGET_BALANCES, _ADD_BALANCE = delete(Balance).where(_OF_SCOPES), insert(Balance)
 
 
 class Scope(BaseModel, frozen=True):
@@ -42,8 +37,8 @@ class Scope(BaseModel, frozen=True):
     def key(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
 
-    def condition(self, table: Any = Entry) -> ColumnElement[bool]:
-        """On the entries, or on their daily totals."""
+    def condition(self, table: Any = Entry, up_to: date | None = None) -> ColumnElement[bool]:
+        """On the entries, or on their daily totals. `up_to` takes in later periods too."""
         named = table.population if self.population else table.dataset
         parts = [is_or_was(named, self.population or self.dataset, self.formerly, table.sequence)]
         if self.population:
@@ -55,7 +50,10 @@ class Scope(BaseModel, frozen=True):
         if self.since:
             parts.append(table.created_at >= self.since)
         if self.period:
-            parts += [table.first_period <= self.period, table.last_period >= self.period]
+            parts += [
+                table.first_period <= (up_to or self.period),
+                table.last_period >= self.period,
+            ]
         return and_(*parts)
 
     def covers(self, entry: Any, sequence: int) -> bool:
@@ -181,42 +179,3 @@ def _cap_account(grant: Grant, budget: Budget, lineage: Lineage, now: datetime) 
         budget,
         next_period_start(grant.per, now) if grant.per else None,
     )
-
-
-def sum_entries(session: Session, scope: Scope, after: int, through: int) -> Cost:
-    in_range = col(Entry.sequence).between(after + 1, through)
-    alike = select(Entry.cost, func.count()).where(scope.condition(), in_range)
-    rows = session.exec(alike.group_by(col(Entry.cost)).execution_options(yield_per=5000))
-    return reduce(Cost.plus, (Cost(*cost).times(count) for cost, count in rows), Cost())
-
-
-def spent_by_scope(
-    session: Session,
-    accounts: Iterable[Account],
-    through: int,
-    known: Mapping[str, tuple[int, Cost]] | None = None,
-) -> dict[str, Cost]:
-    """What each account has spent up to the entry `through`, by its scope's key.
-
-    A stored balance is only a shortcut, so a cap that is new, or back after a while, still counts
-    all that was spent in its scope. So are the `known` ones, which were added up earlier.
-    """
-    scopes = {account.scope.key: account.scope for account in accounts}
-    rows = session.connection().execute(_BALANCES, {"scopes": list(scopes)})
-    stored: dict[str, tuple[int, Any]] = {key: (last, spent) for key, last, spent in rows}
-    found = {}
-    for key, scope in scopes.items():
-        last, spent = stored.get(key, (0, Cost()))
-        if known and (later := known.get(key)) and last < later[0] <= through:
-            last, spent = later
-        found[key] = (
-            spent.plus(sum_entries(session, scope, last, through)) if last < through else spent
-        )
-    return found
-
-
-def store_balances(session: Session, spent: Mapping[str, Cost], through: int) -> None:
-    connection = session.connection()
-    connection.execute(_FORGET_BALANCES, {"scopes": list(spent)})
-    rows = [{"scope": key, "through": through, "spent": cost} for key, cost in spent.items()]
-    connection.execute(_ADD_BALANCE, rows)

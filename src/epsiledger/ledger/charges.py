@@ -9,8 +9,9 @@ from sqlalchemy import insert
 from sqlmodel import Session, select
 
 from epsiledger.errors import Problem
-from epsiledger.ledger.accounts import Account, Periods, Standing, spent_by_scope, store_balances
+from epsiledger.ledger.accounts import Account, Periods, Standing
 from epsiledger.ledger.answers import RequestKey, claim_key, find_key, has_rival_paid
+from epsiledger.ledger.balances import spent_by_scope, store_balances
 from epsiledger.ledger.chain import entry_hash
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.policies import StoredPolicy

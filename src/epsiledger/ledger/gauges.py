@@ -7,17 +7,16 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import cached_property, lru_cache
 
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, col, select
 
 from epsiledger.ledger.accounts import (
-    MOST_QUERIES,
     Account,
     Standing,
     cap_accounts,
     period_account,
     population_account,
-    spent_by_scope,
 )
+from epsiledger.ledger.balances import spent_by_scope
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.policies import StoredPolicy, current_policy
 from epsiledger.ledger.tables import Balance, DailyTotal, Head
@@ -55,7 +54,7 @@ class Gauge:
 
     @cached_property
     def queries_left(self) -> int:
-        return min(self.account.budget.room_for(self.usual_cost, self.spent), MOST_QUERIES)
+        return Standing(self.account, self.spent).queries_left(self.usual_cost)
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class Gauges:
             elif last.last_entry == last_entry:
                 return last
             with self._ledger.reading() as session:
-                gauges = _catch_up(session, last, now)
+                gauges = _catch_up(session, last, last_entry, now)
             self._last = Reading(stored, day, last_entry, gauges)
             return self._last
 
@@ -117,20 +116,16 @@ def _with_later_charges(session: Session, last: Reading) -> dict[Key, Gauge]:
     }
 
 
-def _catch_up(session: Session, last: Reading, now: datetime) -> dict[Key, Gauge]:
+def _catch_up(session: Session, last: Reading, last_entry: int, now: datetime) -> dict[Key, Gauge]:
     gauges = _with_later_charges(session, last)
     found = [*_of_populations(session, last), *([] if gauges else _of_caps(last.stored, now))]
+    new: dict[Key, Gauge] = {}
     # Of two caps on the same entries, the lower one binds.
     for gauge in sorted(found, key=lambda gauge: gauge.account.budget.epsilon):
         if (key := (gauge.account.name, gauge.account.scope.key)) not in gauges:
-            gauges[key] = replace(gauge, spent=_spent(session, gauge.account))
-    return gauges
-
-
-def _spent(session: Session, account: Account) -> Cost:
-    """Up to its own last entry, so that the entries since an idle account's are not searched."""
-    own_last = select(func.max(DailyTotal.sequence)).where(account.scope.condition(DailyTotal))
-    return spent_by_scope(session, [account], session.scalar(own_last) or 0)[account.scope.key]
+            new.setdefault(key, gauge)
+    spent = spent_by_scope(session, (gauge.account for gauge in new.values()), last_entry)
+    return gauges | {key: replace(gauge, spent=spent[key[1]]) for key, gauge in new.items()}
 
 
 def _of_caps(stored: StoredPolicy, now: datetime) -> Iterator[Gauge]:

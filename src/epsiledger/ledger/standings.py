@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from sqlmodel import select
 
 from epsiledger.errors import BudgetSpent
-from epsiledger.ledger.accounts import Account, Standing, spent_by_scope
+from epsiledger.ledger.accounts import Account, Standing
+from epsiledger.ledger.balances import spent_by_scope
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.tables import Head
 from epsiledger.mechanisms.composition import Mode

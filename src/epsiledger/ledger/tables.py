@@ -132,7 +132,8 @@ class Balance(SQLModel, table=True):
 class DailyTotal(SQLModel, table=True):
     """The entries of one day that agree in all that an account looks at, under the same names.
 
-    Its sums are floats, so that the database can add them up. No charge is decided by them.
+    Its sums are floats, so that the database can add them up. A charge never reads those, but
+    looks here for where an account's entries lie.
     """
 
     __tablename__ = "daily_total"
