@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from urllib.parse import quote
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -12,7 +13,9 @@ from sqlmodel import SQLModel
 from epsiledger import ledger
 from epsiledger.errors import SetupError
 from epsiledger.ledger.audit import verify
+from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.glances import glance
+from epsiledger.ledger.migrating import REVISION
 from epsiledger.ledger.tokens import issue_token, token_hash
 from tests.support.comparing import plain_rows
 from tests.support.gateways import run
@@ -37,6 +40,7 @@ def test_the_migrations_make_what_the_models_say(books):
         importlib.import_module(module.name)  # each declares its own tables
     with books.ledger.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+    assert execute(books, "SELECT version_num FROM alembic_version") == [(REVISION,)]
 
 
 def test_a_ledger_from_a_newer_release_is_left_alone(books):
@@ -99,3 +103,28 @@ def test_verify_writes_nothing_to_a_database_that_is_no_ledger(postgres):
     url = postgres.new_database()
     assert "holds no ledger" in run("audit", "verify", "--ledger", url).stderr
     assert plain_rows(url, "SELECT 1 FROM pg_tables WHERE schemaname = 'public'") == []
+
+
+def test_a_url_can_list_several_hosts_with_their_ports(postgres, closed_after, tmp_path):
+    absent = f"{quote(str(tmp_path), safe='')}:{postgres.port}"  # a folder with no socket in it
+    url = postgres.new_database().replace("@", f"@{absent},")
+    opened = closed_after(Ledger.at_url(f"{url}?target_session_attrs=read-write"))
+    assert glance(opened).last_entry == 0
+
+
+def test_a_url_that_cannot_be_read_is_refused_without_its_password():
+    with pytest.raises(SetupError, match="percent-encode") as refusal:
+        Ledger.at_url("postgresql://me:100%hidden@/ledger")
+    assert "hidden" not in str(refusal.value)
+
+
+def test_only_its_owner_can_read_a_ledger_in_a_folder_that_was_there(tmp_path, closed_after):
+    closed_after(Ledger.in_folder(tmp_path))
+    modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.glob("ledger.*")}
+    assert set(modes.values()) == {0o600} and "ledger.sqlite-wal" in modes
+
+
+def test_a_file_in_place_of_the_folder_is_named(tmp_path):
+    (tmp_path / "state").touch()
+    with pytest.raises(SetupError, match="state cannot hold a ledger"):
+        Ledger.in_folder(tmp_path / "state")

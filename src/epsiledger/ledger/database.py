@@ -1,7 +1,6 @@
-"""The ledger's database, SQLite or PostgreSQL: opening it, migrating it, and transactions."""
+"""The ledger's database, SQLite or PostgreSQL: opening it, and transactions."""
 
 import logging
-import sqlite3
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -11,27 +10,20 @@ from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from sqlalchemy import (
-    URL,
-    Connection,
     Engine,
     Executable,
     Row,
-    create_engine,
-    event,
     exc,
     func,
-    inspect,
-    make_url,
     select,
 )
 from sqlmodel import Session
 
 from epsiledger.errors import LedgerUnavailable, SetupError
 from epsiledger.ledger.batches import Batches, Item, Result
+from epsiledger.ledger.engines import Engines, postgres_engines, sqlite_engines
+from epsiledger.ledger.migrating import migrate
 from epsiledger.ledger.tables import Head
 from epsiledger.mechanisms.costs import Cost
 
@@ -40,11 +32,7 @@ log = logging.getLogger(__name__)
 Clock = Callable[[], datetime]
 
 LEDGER_FILE = "ledger.sqlite"
-_MIGRATION_LOCK = 0x6570_7369  # any number that every gateway agrees on
-_WAIT_SECONDS = 30
-_STALL_SECONDS = 25  # that the head's holder may be silent; less, so that who waits then gets it
-# A peer whose machine has vanished closes nothing, and is given up after about half a minute.
-_KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4}
+_STALL_SECONDS = 25  # that the head's holder may be silent: less than others wait for it
 
 
 def system_clock() -> datetime:
@@ -53,12 +41,12 @@ def system_clock() -> datetime:
 
 class Ledger:
     def __init__(
-        self, engine: Engine, clock: Clock = system_clock, may_create: bool = True
+        self, engines: Engines, clock: Clock = system_clock, may_create: bool = True
     ) -> None:
-        self.engine = engine
+        self.engine = engine = engines.transactional
         self.clock = clock
         self._writer = engine.execution_options(begin="BEGIN IMMEDIATE")
-        self._reader = _lone_reader(engine)
+        self._reader = engines.lone_reader
         self._taking_head = _taking_head(engine)
         self._batches: dict[Callable[..., Any], Batches[Any, Any]] = {}
         self._readings: WeakValueDictionary[Hashable, Batches[None, Sequence[Any]]] = (
@@ -72,23 +60,20 @@ class Ledger:
         self._turn: AbstractContextManager[Any] = (
             threading.Lock() if engine.name == "sqlite" else nullcontext()
         )
-        self._migrate(may_create)
+        migrate(self._writer, may_create)
 
     @classmethod
     def in_folder(cls, folder: Path, clock: Clock = system_clock) -> Self:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return cls(_sqlite_engine(URL.create("sqlite", database=str(folder / LEDGER_FILE))), clock)
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            engines = sqlite_engines(folder / LEDGER_FILE)
+        except OSError as error:
+            raise SetupError(f"{folder} cannot hold a ledger: {error.strerror}.") from None
+        return cls(engines, clock)
 
     @classmethod
     def at_url(cls, url: str, clock: Clock = system_clock, may_create: bool = True) -> Self:
-        scheme = url.partition("://")[0]
-        if scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
-            raise SetupError(
-                "A ledger URL must start with postgresql://. For SQLite, give a state folder."
-            )
-        return cls(
-            _postgres_engine(make_url(url).set(drivername="postgresql+psycopg")), clock, may_create
-        )
+        return cls(postgres_engines(url), clock, may_create)
 
     def now(self) -> datetime:
         """The time as the tables store it."""
@@ -164,24 +149,6 @@ class Ledger:
         ):
             yield session
 
-    def _migrate(self, may_create: bool) -> None:
-        config = Config()
-        config.set_main_option("script_location", "epsiledger.ledger:migrations")
-        try:
-            with self._writer.begin() as connection:
-                if self.engine.name == "postgresql":
-                    connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-                if not may_create and not inspect(connection).has_table("head"):
-                    raise SetupError("That database holds no ledger.")
-                config.attributes["connection"] = connection
-                command.upgrade(config, "head")
-        except exc.DBAPIError as error:
-            raise SetupError(f"The ledger cannot be opened: {error.orig}") from error
-        except CommandError as error:
-            raise SetupError(
-                f"This database was written by a newer epsiledger or another program: {error}"
-            ) from error
-
 
 @contextmanager
 def _reporting_failure() -> Iterator[None]:
@@ -204,59 +171,3 @@ def _taking_head(engine: Engine) -> Executable:
         return taking
     limit = "idle_in_transaction_session_timeout", f"{_STALL_SECONDS}s"
     return taking.add_columns(func.set_config(*limit, True))
-
-
-def _lone_reader(engine: Engine) -> Engine:
-    """For single statements, which then take one round trip and not four."""
-    if engine.name == "sqlite":
-        return engine.execution_options(begin=None)
-    return _postgres_engine(engine.url, is_transactional=False)
-
-
-def _sqlite_engine(url: URL) -> Engine:
-    engine = create_engine(url, connect_args={"timeout": _WAIT_SECONDS}, max_overflow=-1)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.isolation_level = None  # `begin` below opens transactions
-        # In WAL mode only FULL makes a commit survive a power cut.
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-            connection.execute(f"PRAGMA {setting}")
-        connection.execute("PRAGMA secure_delete = ON")  # of a withdrawn model, for one
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        if statement := connection.get_execution_options().get("begin", "BEGIN"):
-            connection.exec_driver_sql(statement)
-
-    return engine
-
-
-def _postgres_engine(url: URL, is_transactional: bool = True) -> Engine:
-    engine = create_engine(
-        url,
-        isolation_level="READ COMMITTED" if is_transactional else "AUTOCOMMIT",
-        pool_pre_ping=is_transactional,
-        skip_autocommit_rollback=True,
-        pool_size=10,
-        max_overflow=10 if is_transactional else 0,
-        pool_timeout=_WAIT_SECONDS,
-        connect_args={
-            "connect_timeout": 5,
-            "tcp_user_timeout": 1000 * _WAIT_SECONDS,
-            **_KEEPALIVES,
-        },
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute(f"SET lock_timeout = '{_WAIT_SECONDS}s'")
-        connection.execute("".join(f"SET tcp_{k} = {v};" for k, v in _KEEPALIVES.items()))
-        # A charge must be on disk before rows are read, whatever the server's default.
-        connection.execute(
-            "SELECT set_config('synchronous_commit', 'on', false) "
-            "WHERE current_setting('synchronous_commit') = 'off'"
-        )
-        connection.commit()
-
-    return engine
