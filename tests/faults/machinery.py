@@ -21,7 +21,9 @@ PATIENCE_SECONDS = 90
 
 # Importing takes seconds, so commands are forked from a process that has done only that.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "epsiledger.cli.serve", "epsiledger.cli.verifying"])
+_FORKS.set_forkserver_preload(
+    [__name__, "alembic.command", "epsiledger.cli.serve", "epsiledger.cli.verifying"]
+)
 
 
 def wait_for(condition, what):
