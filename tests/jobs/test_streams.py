@@ -115,5 +115,6 @@ def test_a_damaged_message_is_a_value_error_or_still_data():
         except ValueError:
             refusals += 1
     assert refusals > 1000
-    with pytest.raises(ValueError, match="unknown type"):
-        decode(whole.replace(b"<f8", b"|O8"))
+    for name in (b"|O8", b"|a8", b"f8,", b"=f8", b"int"):
+        with pytest.raises(ValueError, match="unknown type"):
+            decode(whole.replace(b"<f8", name))

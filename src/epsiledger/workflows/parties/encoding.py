@@ -10,7 +10,12 @@ import msgpack
 import numpy as np
 
 _ARRAY, _INTEGER = 1, 2
-_NUMERIC_KINDS = "biuf"
+# By the names that travel. NumPy never gets a peer's text, which it would parse.
+_DTYPES = {
+    each.str: each
+    for name in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+    for each in (np.dtype(f"<{name}"), np.dtype(f">{name}"))
+}
 
 
 def encode(message: Any) -> list[memoryview]:
@@ -18,7 +23,7 @@ def encode(message: Any) -> list[memoryview]:
     arrays: list[memoryview] = []
 
     def extended(value: Any) -> Any:
-        if isinstance(value, np.ndarray) and value.dtype.kind in _NUMERIC_KINDS:
+        if isinstance(value, np.ndarray) and value.dtype.str in _DTYPES:
             arrays.append(memoryview(value.tobytes()))
             return msgpack.ExtType(_ARRAY, msgpack.packb([value.dtype.str, value.shape]))
         if isinstance(value, np.generic):
@@ -46,11 +51,10 @@ def decode(data: bytes) -> Any:
         if code == _INTEGER:
             return int.from_bytes(content, signed=True)
         name, shape = msgpack.unpackb(content)
-        dtype = np.dtype(str(name))
-        if code != _ARRAY or dtype.kind not in _NUMERIC_KINDS:
+        if code != _ARRAY or name not in _DTYPES:
             raise ValueError("an unknown type")
         used += -used % 8
-        array = np.ndarray(shape, dtype, data, used)
+        array = np.ndarray(shape, _DTYPES[name], data, used)
         used += array.nbytes
         return array
 
@@ -58,7 +62,7 @@ def decode(data: bytes) -> Any:
         message = msgpack.unpackb(
             memoryview(data)[8:body_end], ext_hook=extended, strict_map_key=False
         )
-    except (TypeError, SyntaxError, OverflowError, msgpack.UnpackException) as error:
+    except (TypeError, OverflowError, msgpack.UnpackException) as error:
         raise ValueError("not a message") from error
     if used != len(data):
         raise ValueError("not of the length that it says")
