@@ -147,6 +147,21 @@ def test_the_check_allows_for_test_rows_and_for_people_at_several_parties(world,
     assert 0.995 < spent(world.unlearning(old, CLIENT).terms, 0, 4 * 2**0.5) <= 1
 
 
+def test_a_party_prices_the_noise_that_it_is_offered_and_takes_none_that_is_too_little(world):
+    sampled = {"epsilon": 2, "sample_rate": 0.2}
+    clustered = world.training(keeps=CLUSTERS, sizes=SIZES, **sampled)
+    forgetting = world.unlearning(trained(world, **sampled), CLIENT, method="retrain")
+    for run in (clustered, forgetting):
+        least = run.terms.figures["noise_multiplier"]
+        less, more = (
+            run.spec.terms(run.setting.model_copy(update={"proposed": {"noise_multiplier": each}}))
+            for each in (0.99 * least, 1.5 * least)
+        )
+        assert less == run.terms
+        assert more.figures["noise_multiplier"] == 1.5 * least
+        assert more.price.curve[0] < run.terms.price.curve[0]
+
+
 def test_measured_similarity_is_paid_for(world):
     noises = [
         world.training(keeps={"type": "clusters", "similarity": each}, sizes=SIZES, **PRIVATE)

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from epsiledger.mechanisms.composition import Budget
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.fixed_steps import Steps, price_steps
 from epsiledger.workflows.learning.plans import Method, Noises, TrainingPlan
@@ -52,13 +51,13 @@ def price_rounds(
     plan: TrainingPlan,
     steps: Steps,
     shares: Shares,
-    budget: Budget,
+    setting: Setting,
     epsilon: float,
     delta: float | None,
-    proposed: float = 0.0,
 ) -> tuple[Price, Noises]:
     reserved = shares.sizes + shares.test
-    priced = price_steps(budget, epsilon, delta, steps, reserved, proposed / _reach(plan))
+    proposed = setting.proposed.get("noise_multiplier", 0.0) / _reach(plan)
+    priced = price_steps(setting.tightest_budget, epsilon, delta, steps, reserved, proposed)
 
     def deviation(share: float, sensitivity: float) -> float:
         return sensitivity * priced.reserve.share(share / reserved).scale if share else 0.0
@@ -76,8 +75,7 @@ def price_training(plan: TrainingPlan, setting: Setting) -> tuple[Price | None, 
         return None, Noises()
     shares = Shares(SIZES_SHARE * plan.measures_sizes, _TEST_SHARE)
     epsilon = setting.price(spec.epsilon, spec.delta).epsilon
-    budget, proposed = setting.tightest_budget, setting.proposed.get("noise_multiplier", 0.0)
-    return price_rounds(plan, plan.steps, shares, budget, epsilon, spec.delta, proposed)
+    return price_rounds(plan, plan.steps, shares, setting, epsilon, spec.delta)
 
 
 def noises_of(terms: Terms) -> Noises:

@@ -38,7 +38,7 @@ def price_unlearning(plan: UnlearningPlan) -> tuple[Price | None, Noises]:
     if not plan.steps:
         priced = price_steps(setting.tightest_budget, epsilon, delta, Steps(1))
         return priced.price, Noises(test_noise=shares.reach(plan.everyone) * priced.deviation)
-    return price_rounds(plan.everyone, plan.steps, shares, setting.tightest_budget, epsilon, delta)
+    return price_rounds(plan.everyone, plan.steps, shares, setting, epsilon, delta)
 
 
 def unlearning_terms(plan: UnlearningPlan) -> Terms:
