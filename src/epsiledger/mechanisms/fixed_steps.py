@@ -18,7 +18,7 @@ from epsiledger.errors import QueryRefused
 from epsiledger.mechanisms.composition import Budget
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.gaussian_dp import largest_mu
-from epsiledger.mechanisms.noise import Mechanism, Noise
+from epsiledger.mechanisms.noise import Floats, Mechanism, Noise
 from epsiledger.mechanisms.pricing import choose_price, default_delta
 
 MOST_STEPS = 100_000
@@ -28,7 +28,7 @@ LEAST_SAMPLED_DELTA = 1e-10
 _FFT_ERROR_A_STEP = 3e-16
 _LEAST_SAMPLED_DEVIATION = 0.4  # below it, one step's losses spread too far for any grid
 _LARGEST_SAMPLED_EPSILON = 100
-_CURVE_POINTS = 4000
+_CHORDS, _POINTS_A_CHORD = 200, 20
 _ROUNDS_UP = Context(prec=4, rounding=ROUND_CEILING)
 
 
@@ -157,16 +157,24 @@ class Curve:
     def covering_mu(self, tail: float) -> float:
         """The least μ, rounded up, with δ(ε) ≤ tail + (1 − tail)·δ_μ(ε) for every ε ≥ 0."""
         last = max(self.epsilon(tail), 1e-9)  # from there on, the tail covers it alone
-        epsilons = np.linspace(0, last, _CURVE_POINTS)
-        deltas = self._losses.get_delta_for_epsilon(epsilons) + self._error
         # Both curves fall, so covering each point's δ at the next point covers all between them.
-        needed, at = (deltas[:-1] - tail) / (1 - tail), epsilons[1:]
+        needed = (self._deltas_below(last) - tail) / (1 - tail)
+        at = np.linspace(0, last, len(needed) + 1)[1:]
         low, high = 0.0, largest_mu(last, 1 - 1e-12)
-        for _ in range(50):
+        while high - low > 1e-9 * high + 1e-15:
             mu = (low + high) / 2
             covered = ndtr(mu / 2 - at / mu) - np.exp(at + log_ndtr(-mu / 2 - at / mu))
             low, high = (low, mu) if (covered >= needed).all() else (mu, high)
         return _rounded_up(high * (1 + 1e-6))
+
+    def _deltas_below(self, last: float) -> Floats:
+        """Bounds on δ at evenly spaced ε from 0. δ is convex in e^ε, so chords lie above it."""
+        knots, width = np.linspace(0, last, _CHORDS + 1, retstep=True)
+        # One at a time is quicker: for a list, the library loops over every loss in Python.
+        deltas = np.array([self._losses.get_delta_for_epsilon(each) for each in knots])
+        past = np.linspace(0, width, _POINTS_A_CHORD, endpoint=False)
+        along = np.exp(past - width) * np.expm1(-past) / np.expm1(-width)
+        return np.ravel(deltas[:-1, None] + np.diff(deltas)[:, None] * along) + self._error
 
 
 def _rounded_up(number: float) -> float:
