@@ -104,6 +104,11 @@ def test_noised_floats_lie_on_one_grid_whatever_they_were():
         )
 
 
+def test_a_noised_zero_does_not_show_the_sign_of_what_it_was():
+    released = noised(np.full(200_000, -1e-9), 1.0)
+    assert np.any(released == 0) and not np.signbit(released[released == 0]).any()
+
+
 def test_random_rounding_is_right_on_average():
     rounded = rounded_at_random(np.full(100_000, -2.3))
     assert set(rounded) == {-3, -2}

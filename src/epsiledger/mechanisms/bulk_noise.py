@@ -26,7 +26,7 @@ Integers = NDArray[np.int64]
 # A deviation of this many steps makes a grid fine enough: rounding adds 1e-7 of the variance.
 AMPLE_STEPS = 2**10
 
-_PAIRS_AT_ONCE = 1 << 13  # so that the work stays in the processor's cache
+_PAIRS_AT_ONCE = 1 << 15  # so that the work stays in the processor's cache
 _WIDEST_STEPS = 2.0**40  # past this, floats are too sparse to give each step its chance
 _LARGEST_CENTRE = 2.0**62
 
@@ -80,9 +80,20 @@ def rounded_gaussian(centres: ArrayLike, deviation: float) -> Integers:
 def noised(values: ArrayLike, deviation: float) -> Floats:
     """The Gaussian mechanism on floats, safe to release."""
     step = 2.0 ** (math.frexp(deviation / AMPLE_STEPS)[1] - 1)  # a power of two divides exactly
-    reach = _LARGEST_CENTRE * step
-    centres = np.clip(np.asarray(values, np.float64), -reach, reach) / step
-    return np.multiply(rounded_gaussian(centres, deviation / step), step, dtype=np.float64)
+    reach, exact = _LARGEST_CENTRE * step, np.ravel(values)
+    if np.isnan(exact).any():
+        raise ValueError("only finite values, or those that clamp to one, can be noised")
+    released = np.empty(exact.size)
+    for place, block in _blocks(exact.size, deviation / step):
+        centres = exact[place].astype(np.float64)
+        np.clip(centres, -reach, reach, out=centres)
+        centres /= step
+        # The sum of two whole floats depends on their exact sum alone, but for the sign of a zero.
+        steps, drawn = _whole_parts(centres, block)
+        steps += drawn
+        steps += 0.0
+        np.multiply(steps, step, out=released[place])
+    return released.reshape(np.shape(values))
 
 
 def rounded_at_random(centres: Floats) -> Integers:
@@ -92,12 +103,18 @@ def rounded_at_random(centres: Floats) -> Integers:
 
 
 def _rounded_sum(centres: Floats, draws: Floats) -> Integers:
-    """A draw meets the fraction alone, so that a large centre takes none of its precision."""
     if not np.abs(centres).max(initial=0) <= _LARGEST_CENTRE:
         raise ValueError("only finite values within 2^62 can be rounded")
+    whole, drawn = _whole_parts(centres, draws)
+    return whole.astype(np.int64) + drawn.astype(np.int64)
+
+
+def _whole_parts(centres: Floats, draws: Floats) -> tuple[Floats, Floats]:
+    """Two that add up to the rounded sum. A draw meets the fraction alone, so that a large centre
+    takes none of its precision."""
     whole = np.rint(centres)
     draws += centres - whole
-    return whole.astype(np.int64) + np.rint(draws, out=draws).astype(np.int64)
+    return whole, np.rint(draws, out=draws)
 
 
 def poisson_sample(people: int, chance: float) -> NDArray[np.intp]:

@@ -110,7 +110,8 @@ def train_privately(
 
     def gradient() -> tuple[Vector, Floats]:
         released = noised(sampled_sum(network, examples, rate, clip), deviation)
-        return parted(released / (rate * people), clip)
+        slope, tallies = parted(released, clip / (rate * people))
+        return slope, tallies / (rate * people)
 
     weights, tallies = descent.run(network, start, gradient)
     return weights, tallies / descent.steps
