@@ -53,6 +53,7 @@ class Setting(Model):
         default_factory=dict, description="Those that the model that it `replaces` must forget."
     )
     _planned: dict[str, dict[str, set[str]]] = PrivateAttr(default_factory=dict)
+    _rows_plans: dict[tuple[str, str], RowsPlan] = PrivateAttr(default_factory=dict)
     # Figures of the terms that a party was offered. Checking one is quicker than finding it.
     proposed: dict[str, float] = Field(default_factory=dict, exclude=True)
 
@@ -86,9 +87,10 @@ class Setting(Model):
 
     def rows_plan(self, party: str, sql: str) -> RowsPlan:
         """The columns and limits of the rows that the party would read, or a refusal."""
-        plan = plan_rows(sql, self.catalog_of(party), self.now)
-        self._note(party, plan.reads)
-        return plan
+        if (party, sql) not in self._rows_plans:
+            plan = self._rows_plans[party, sql] = plan_rows(sql, self.catalog_of(party), self.now)
+            self._note(party, plan.reads)
+        return self._rows_plans[party, sql]
 
     def aggregate_plan(self, party: str, sql: str) -> Plan:
         plan = plan_query(sql, PlanSetting(self.catalog_of(party)), self.now)

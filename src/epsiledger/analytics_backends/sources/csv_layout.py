@@ -6,9 +6,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 HEAD_LINES = 1000
+_TOP_LINES = 10
 PADDING = " \t\n\x00\xa0\u2009\u200b\u202f\u3000\ufeff"
 SEPARATORS = "\t;|,"  # a comma is last, as it is also found inside values
 _VALUE = re.compile(r"[-+]?[\d.,:/ -]*\d(e[-+]?\d+|T[\d:.+-]+Z?)?|\S+@\S+\.\w+")
@@ -61,19 +61,14 @@ def find_layout(
     head: list[str], separators: str, names: Collection[str], is_headless: bool
 ) -> Layout:
     """The header is the row with the policy's `names`. Failing that, it is judged by its looks."""
-    readings = {
-        separator: [Record(r.lines, [*map(tidy, r.cells)]) for r in records(head, separator)]
-        for separator in separators
-    }
     wanted = set() if is_headless else set(map(folded, names))
-    named = [
-        Layout(separator, len(rows[at].cells), rows[at].cells, rows[: at + 1])
-        for separator, rows in readings.items()
-        for at in islice(_rows_naming(rows, wanted), 1)
-    ]
-    if named:
-        return max(named, key=lambda layout: (-layout.first_line, layout.width))
+    # The highest such row counts, so one at the top spares reading the rest.
+    for lines in (_TOP_LINES, len(head)) if wanted else ():
+        named = [found for each in separators if (found := _named(head, lines, each, wanted))]
+        if named:
+            return max(named, key=lambda layout: (-layout.first_line, layout.width))
 
+    readings = {separator: list(_tidy_records(head, separator)) for separator in separators}
     separator = max(readings, key=lambda each: _usual_width(readings[each])[1])
     rows, (width, _) = readings[separator], _usual_width(readings[separator])
     most = max(row.filled for row in rows)
@@ -84,10 +79,20 @@ def find_layout(
     return Layout(separator, width, None, rows[:at])
 
 
-def _rows_naming(rows: list[Record], names: set[str]) -> Iterator[int]:
-    for at, row in enumerate(rows):
-        if 0 < len(names) <= len(row.cells) and names <= set(map(folded, row.cells)):
-            yield at
+def _tidy_records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+    return (Record(row.lines, [*map(tidy, row.cells)]) for row in records(lines, separator))
+
+
+def _named(head: list[str], lines: int, separator: str, names: set[str]) -> Layout | None:
+    """By the first row with all the names, if it ends within so many lines."""
+    rows = []
+    for row in _tidy_records(head, separator):
+        if row.lines.stop > lines:
+            break
+        rows.append(row)
+        if len(names) <= len(row.cells) and names <= set(map(folded, row.cells)):
+            return Layout(separator, len(row.cells), row.cells, rows)
+    return None
 
 
 def _usual_width(rows: list[Record]) -> tuple[int, int]:

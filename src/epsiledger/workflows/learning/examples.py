@@ -17,7 +17,7 @@ from epsiledger.workflows.parties.held import Held, Layout
 
 People = NDArray[np.intp]
 
-_PIXELS_AT_ONCE = 1 << 14  # so that scattering stays in the processor's cache
+_PIXELS_AT_ONCE, _SCATTERED_AT_ONCE = 1 << 16, 1 << 14  # to stay in the processor's cache
 
 
 class Batch(NamedTuple):
@@ -146,14 +146,21 @@ def image_inputs(design: Design, array: NDArray[Any], numbers: NDArray[Any]) -> 
     assert isinstance(images, Images)
     inputs = np.empty((len(numbers), *design.input_shape), np.float32)
     low, high = images.bounds
-    at_once = max(_PIXELS_AT_ONCE // math.prod(images.shape), 1)
+    is_scattered = images.features == "scattering"
+    at_once = max(
+        (_SCATTERED_AT_ONCE if is_scattered else _PIXELS_AT_ONCE) // math.prod(images.shape), 1
+    )
     for first in range(0, len(numbers), at_once):
         pixels = array[numbers[first : first + at_once].astype(np.intp)].astype(np.float32)
         if pixels.ndim == 4 and pixels.shape[1:] != images.shape:
             pixels = pixels.transpose(0, 3, 1, 2)
-        levels = torch.from_numpy(pixels).nan_to_num_(low).clamp_(low, high)
-        made = levels.sub_(low).div_(high - low).reshape(-1, *images.shape)
-        inputs[first : first + at_once] = (
-            scattered(made) if images.features == "scattering" else made
-        ).numpy()
+        if array.dtype.kind == "f":
+            pixels[np.isnan(pixels)] = low
+        np.clip(pixels, low, high, out=pixels)
+        pixels -= low
+        pixels /= high - low
+        made = pixels.reshape(-1, *images.shape)
+        if is_scattered:
+            made = scattered(torch.from_numpy(made)).numpy()
+        inputs[first : first + at_once] = made
     return inputs
