@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from epsiledger.errors import LedgerUnavailable
-from epsiledger.ledger import database
+from epsiledger.ledger import database, engines
 from epsiledger.ledger.audit import verify
 from epsiledger.ledger.charges import Order, Outdated, _charge_all
 from epsiledger.ledger.database import Ledger
@@ -29,7 +29,7 @@ def test_an_outdated_order_in_a_batch_leaves_no_balance_behind(tmp_path):
 
 
 def test_a_gateway_that_stalls_with_the_head_does_not_stop_the_others(postgres, monkeypatch):
-    monkeypatch.setattr(database, "_WAIT_SECONDS", 5)
+    monkeypatch.setattr(engines, "_WAIT_SECONDS", 5)
     monkeypatch.setattr(database, "_STALL_SECONDS", 1)
     url = postgres.new_database()
     with closing(Ledger.at_url(url)) as stalled, closing(Ledger.at_url(url)) as other:
