@@ -69,6 +69,7 @@ class Node:
         """Forget all that a process would."""
         self.is_down = False
         self.ledger._batches.clear()
+        self.ledger._readings.clear()
         self.ledger.known_balances.clear()
         started = current_policy(self.ledger), self._datasets
         with patch.multiple(gateway, start_with=lambda *_: started, Journal=_IdleJournal):
