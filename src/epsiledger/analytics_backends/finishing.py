@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC
+from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,10 +23,9 @@ def finish(plan: Plan, tables: Sequence[local.NoisyTable]) -> tuple[Rows, Rows]:
     found = _statements[plan].run(tables)
     if not found:
         return [], []
-    values: dict[Column, Sequence[Any]] = {}
-    for column, held in zip(wanted, zip(*found, strict=True), strict=True):
-        show = _shown_as(column)
-        values[column] = [None if v is None else show(v) for v in held] if show else held
+    values = {
+        column: _shown(column, list(map(itemgetter(at), found))) for at, column in enumerate(wanted)
+    }
     intervals = [
         _intervals(values[column], *(values[end] for end in ends))
         if (ends := plan.spans.get(column))
@@ -43,19 +43,25 @@ def _intervals(values: Sequence[Any], lows: Sequence[Any], highs: Sequence[Any])
     ]
 
 
-def _shown_as(column: Column) -> Callable[[Any], Any] | None:
+def _shown(column: Column, held: list[Any]) -> list[Any]:
     match column.type:
         case Type.NUMERIC if column.scale == 0:
-            return lambda value: int(value) if abs(value) < 2**53 else value
+            return [v if v is None or not abs(v) < 2**53 else int(v) for v in held]
         case Type.NUMERIC | Type.REAL:
-            return lambda value: value + 0.0
+            return [None if v is None else v + 0.0 for v in held]
         case Type.DATE | Type.TIMESTAMP:
-            return lambda value: value.isoformat()
+            return _written(held, lambda value: value.isoformat())
         case Type.TIMESTAMPTZ:
-            return lambda value: value.replace(tzinfo=UTC).isoformat()
+            return _written(held, lambda value: value.replace(tzinfo=UTC).isoformat())
         case Type.INTERVAL:
-            return _duration
-    return None
+            return _written(held, _duration)
+    return held
+
+
+def _written(held: list[Any], write: Callable[[Any], str]) -> list[str | None]:
+    """Each value once: times are slow to write, and are mostly keys that repeat."""
+    texts = {value: write(value) for value in set(held) - {None}}
+    return list(map(texts.get, held))
 
 
 def _duration(microseconds: float) -> str:
