@@ -4,7 +4,9 @@ import json
 
 import pytest
 from sqlalchemy import event
+from typer.testing import CliRunner
 
+from epsiledger.cli.main import app
 from epsiledger.errors import Unauthenticated
 from epsiledger.gateway.identity import tokens
 from epsiledger.gateway.identity.sessions import open_session, session_caller
@@ -137,9 +139,15 @@ def test_the_owner_issues_lists_and_revokes_on_the_command_line(office, tmp_path
     state = "--state", tmp_path / "state"
     issued = run("token", "ana", "--label", "[red]cron", "--days", "2", *state, check=True)
     assert (len(issued.stdout.split()), issued.stderr) == (1, "")
-    [shown] = json.loads(run("tokens", "list", "--json", *state).stdout)["tokens"]
-    assert run("tokens", "revoke", shown["id"], *state).returncode == 0
+
+    def tokens(*arguments):
+        result = CliRunner().invoke(app, ["tokens", *arguments, *map(str, state)])
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    [shown] = json.loads(tokens("list", "--json"))["tokens"]
+    tokens("revoke", shown["id"])
     assert "revoked" in office.refusal(issued.stdout.strip())
-    row = run("tokens", "list", "ana", "--ended", *state).stdout.splitlines()[-1]
+    row = tokens("list", "ana", "--ended").splitlines()[-1]
     assert row.split()[:4] == [shown["id"], "ana", "[red]cron", "revoked"]
     assert "never had" in run("tokens", "revoke", "--user", "anna", *state).stderr
