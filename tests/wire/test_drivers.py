@@ -105,7 +105,9 @@ def test_a_long_result_arrives_whole(connection, truth, binary):
 
 
 def test_another_time_zone_is_refused_and_never_reported(wire):
-    with wire.connect(options="-c TimeZone=Asia/Tokyo") as connection:
+    with pytest.raises(psycopg.OperationalError, match="always in UTC"):
+        wire.connect(options="-c TimeZone=Asia/Tokyo")
+    with wire.connect(options="-c TimeZone=Etc/UTC") as connection:
         with pytest.raises(psycopg.errors.InvalidParameterValue) as refusal:
             connection.execute("SET TIME ZONE 'Asia/Tokyo'")
         assert "AT TIME ZONE" in refusal.value.diag.message_hint

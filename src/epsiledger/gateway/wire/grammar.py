@@ -266,6 +266,14 @@ def _deallocate(reading: Reading) -> Command:
     return commands.Deallocate(_name_or_all(reading))
 
 
+def _copy(_: Reading) -> Command:
+    raise WireError(
+        State.SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION,
+        "COPY is not supported.",
+        "Send the SELECT itself. `psql --csv -c SQL` prints its answer as CSV.",
+    )
+
+
 _VERBS: dict[str, Callable[[Reading], Command]] = {
     "begin": _begin,
     "start": _start,
@@ -285,4 +293,5 @@ _VERBS: dict[str, Callable[[Reading], Command]] = {
     "prepare": _prepare,
     "execute": _execute,
     "deallocate": _deallocate,
+    "copy": _copy,
 }

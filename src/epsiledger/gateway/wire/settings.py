@@ -172,8 +172,7 @@ class Settings:
 
     @classmethod
     def starting(cls, user: str, given: Mapping[str, str]) -> "Settings":
-        # JDBC sends its machine's zone unasked. It is told UTC, and goes by that.
-        keyed = {key_of(name): value for name, value in given.items() if name.lower() != "timezone"}
+        keyed = {key_of(name): value for name, value in given.items()}
         checked = {key: _checked(key, value) for key, value in keyed.items()}
         return cls(_DEFAULTS | {"session_authorization": user} | checked)
 

@@ -63,6 +63,8 @@ def _startup(given: dict[str, str]) -> Startup:
     if not user:
         raise FatalError(State.INVALID_AUTHORIZATION_SPECIFICATION, "No user is named.")
     database = given.pop("database", "") or user
+    # JDBC sends its machine's zone unasked, in this spelling. It is told UTC, and goes by that.
+    given.pop("TimeZone", None)
     options = _options(given.pop("options", ""))
     return Startup(user, database, options | given)
 
