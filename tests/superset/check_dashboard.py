@@ -111,7 +111,11 @@ def test_a_dashboard_is_paid_for_once(superset, gateway, datasets):
     filtered = load(superset, dashboard, charts, region="centre")
     in_centre = true_visits(gateway, "region = 'centre'")
     assert filtered["Visits"][0]["Visits"] == pytest.approx(in_centre, rel=0.1)
-    assert len(entries(gateway)) - len(paid) == len(paid) - 2, "two are slices of a chart by region"
+    bought = [" ".join(entry["query"].split()) for entry in entries(gateway)[len(paid) :]]
+    assert not any(sql.startswith("SELECT region") for sql in bought), "those two are slices"
+    # The total is a roll-up too, unless the bound that was drawn puts it past the tolerance.
+    assert sum(not sql.startswith("SELECT COUNT(*)") for sql in bought) == len(paid) - 3
+    assert len(bought) <= len(paid) - 2
 
 
 def test_a_refused_chart_shows_why(superset, datasets):
