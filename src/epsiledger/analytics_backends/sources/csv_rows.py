@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 _NOT_UTF8 = "it is not UTF-8. Save the file as CSV UTF-8"
 # Trimming is slow, and most cells are ASCII with no padding.
 _TIDIED = (
-    "CASE WHEN strlen({0}) = length({0}) AND ascii({0}) > 32 AND ascii(right({0}, 1)) > 32 "
+    "CASE WHEN strlen({0}) = length({0}) AND {0} >= '!' AND {0}[-1] >= '!' "
     "THEN {0} ELSE nullif(trim(nfc_normalize({0}), $padding), '') END"
 )
 _BROKEN_ROWS = {

@@ -1,6 +1,7 @@
 """Lists of people that a party keeps in its folder of a job."""
 
 import csv
+import io
 import json
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -27,8 +28,8 @@ def write_scores(folder: Path, people: Iterable[Any], scores: Iterable[float]) -
 def _write(stem: Path, document: object, rows: Iterable[Sequence[str | float]]) -> None:
     """The CSV is for a spreadsheet, and marks what that would run. The JSON changes nothing."""
     stem.with_suffix(".json").write_text(json.dumps(document))
-    with stem.with_suffix(".csv").open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
-            [without_formulas(cell) if isinstance(cell, str) else cell for cell in row]
-            for row in rows
-        )
+    text = io.StringIO()  # to encode it a row at a time is slow
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        [without_formulas(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    stem.with_suffix(".csv").write_text(text.getvalue(), "utf-8-sig", newline="")
