@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 import duckdb
@@ -15,6 +16,7 @@ from epsiledger.analytics_backends.algebra.relations import Row, Scan
 from epsiledger.analytics_backends.dialects.duckdb import DUCKDB
 from epsiledger.analytics_backends.functions.primitives import boolean
 from epsiledger.analytics_backends.sources.cancelling import Running
+from epsiledger.analytics_backends.sources.fetched_columns import from_array, from_rows
 from epsiledger.analytics_backends.sources.source import STATEMENT_SECONDS, Session, unavailable
 
 _SETTINGS = """
@@ -27,6 +29,8 @@ _SETTINGS = """
 """
 _SHARDED_ROWS = 250_000
 _PLAIN = ("read_integer", "as")
+# NumPy would get a decimal or a huge integer as a float, and a date as a time.
+_EXACT_IN_ARRAYS = {"BOOLEAN", "INTEGER", "BIGINT", "DOUBLE", "VARCHAR"}
 _SHARD_THREADS = ThreadPoolExecutor(64, "shard")
 
 
@@ -61,12 +65,26 @@ class PrivateDuckDB:
                 with _limited(cursor, running):
                     return [*cursor.execute(statements[0]).fetchall(), *chain(*others)]
 
+            def columns(sql: str) -> list[Sequence[Any]]:
+                with _limited(cursor, running):
+                    types = [str(kind) for _, kind, *_ in cursor.execute(sql).description]
+                    if _EXACT_IN_ARRAYS.issuperset(types):
+                        return list(map(from_array, cursor.fetchnumpy().values()))
+                    return from_rows(cursor.fetchall(), len(types))
+
             def export(sql: str, path: Path) -> None:
                 with _limited(cursor, running):
                     cursor.sql(sql).write_csv(str(path), header=False)
 
             yield Session(
-                DUCKDB, execute, duckdb.Error, export, self._shards, self._readable, running
+                DUCKDB,
+                execute,
+                duckdb.Error,
+                export,
+                self._shards,
+                self._readable,
+                running,
+                columns,
             )
 
     def _fetch(self, sql: str) -> list[Row]:

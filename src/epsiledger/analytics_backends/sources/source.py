@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, MutableSet, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from epsiledger.analytics_backends.algebra.expressions import Column, Expr
 from epsiledger.analytics_backends.algebra.relations import Limit, Row, Scan
 from epsiledger.analytics_backends.dialects.dialect import Dialect
 from epsiledger.analytics_backends.dialects.writer import Writer
 from epsiledger.analytics_backends.sources.cancelling import Running
+from epsiledger.analytics_backends.sources.fetched_columns import from_rows
 from epsiledger.errors import SourceUnavailable
 from epsiledger.policy.columns import ColumnType
 
@@ -54,6 +56,8 @@ class Session:
     shards: Callable[[Column, Sequence[Scan]], Sequence[Expr]]
     readable: MutableSet[Scan] = field(default_factory=set)  # known to be, so far
     running: Running = field(default_factory=Running)
+    # Gives a query's columns, where the engine has a quicker way to them than through its rows.
+    execute_columns: Callable[[str], list[Sequence[Any]]] | None = None
 
     def cancel(self) -> None:
         """Stop its statements at the source, and fail any later one. Any thread may call this."""
@@ -63,6 +67,15 @@ class Session:
         """The rows of them all."""
         try:
             return self.execute(statements)
+        except self.errors as error:
+            raise unavailable(error) from None
+
+    def fetch_columns(self, statement: str, width: int) -> list[Sequence[Any]]:
+        """The cells of `fetch`, for a statement with so many columns."""
+        if not self.execute_columns:
+            return from_rows(self.fetch(statement), width)
+        try:
+            return self.execute_columns(statement)
         except self.errors as error:
             raise unavailable(error) from None
 

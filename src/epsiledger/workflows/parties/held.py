@@ -1,11 +1,10 @@
 """A party's own dataset, during one job."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ class Rows:
 
     plan: RowsPlan
     people: tuple[Any, ...]  # whose each row is
-    columns: Mapping[str, tuple[Any, ...]]  # as stored: a value may break the policy's bounds
+    columns: Mapping[str, Sequence[Any]]  # as stored: a value may break the policy's bounds
 
     def __len__(self) -> int:
         return len(self.people)
@@ -139,9 +138,9 @@ class Held:
     def _read(self, plan: RowsPlan) -> Rows:
         wanted = [plan.person, *plan.columns.values()]
         with self.session() as session:
-            found = session.fetch(writer_for(session.dialect, ()).select(plan.relation, wanted))
-        people, *columns = (tuple(map(itemgetter(at), found)) for at in range(len(wanted)))
-        return Rows(plan, people, dict(zip(plan.columns, columns, strict=True)))
+            sql = writer_for(session.dialect, ()).select(plan.relation, wanted)
+            people, *columns = session.fetch_columns(sql, len(wanted))
+        return Rows(plan, tuple(people), dict(zip(plan.columns, columns, strict=True)))
 
     def array(self, name: str, plan: RowsPlan, column: str) -> NDArray[Any]:
         """Such as images, to which the plan's column points by number. It is mapped, not loaded."""

@@ -11,6 +11,7 @@ from hashlib import blake2b
 import msgpack
 import numpy as np
 
+from epsiledger.analytics_backends.sources.fetched_columns import picked
 from epsiledger.errors import QueryRefused
 from epsiledger.texts import listed
 from epsiledger.workflows.parties.held import Rows
@@ -71,12 +72,19 @@ def one_row_each(rows: Rows, ids: Ids) -> Positions:
     several = named[~is_single]
     for row, place in zip(several.tolist(), ids.of_rows[several].tolist(), strict=True):
         groups[place].append(row)
-    packer, columns = msgpack.Packer(default=str), [rows.people, *rows.columns.values()]
+    packer, columns = msgpack.Packer(default=str), (rows.people, *rows.columns.values())
+    cells = dict(
+        zip(
+            several.tolist(),
+            zip(*(picked(each, several) for each in columns), strict=True),
+            strict=True,
+        )
+    )
 
     def drawn(group: list[int]) -> int:
         """Each is as likely, as the least or the first would not be. The draw follows from this
         person's rows alone, so it repeats, and is unrelated to another party's."""
-        packed = sorted((packer.pack([each[row] for each in columns]), row) for row in group)
+        packed = sorted((packer.pack(cells[row]), row) for row in group)
         digest = blake2b(b"".join([content for content, _ in packed]), digest_size=8).digest()
         return packed[int.from_bytes(digest) % len(packed)][1]
 

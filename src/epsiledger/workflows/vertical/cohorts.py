@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from epsiledger.analytics_backends.sources.fetched_columns import picked
 from epsiledger.workflows.learning.features import positions
 from epsiledger.workflows.parties.held import Rows
 from epsiledger.workflows.parties.party import Party
@@ -16,7 +17,7 @@ from epsiledger.workflows.psi.blocks import Positions
 from epsiledger.workflows.psi.ids import digests
 from epsiledger.workflows.vertical.designs import Design
 
-Cells = dict[str, list[Any]]
+Cells = dict[str, Sequence[Any]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,8 +70,7 @@ def drawn(ids: Sequence[str], purpose: bytes, name: str, share: float) -> NDArra
 
 
 def cells_at(columns: Mapping[str, Sequence[Any]], names: Iterable[str], at: Positions) -> Cells:
-    places = at.tolist()
-    return {name: [columns[name][place] for place in places] for name in names}
+    return {name: picked(columns[name], at) for name in names}
 
 
 def usable_rows(party: Party, design: Design) -> Rows:
@@ -79,6 +79,4 @@ def usable_rows(party: Party, design: Design) -> Rows:
     if party.name != design.label_holder:
         return rows
     at = np.flatnonzero(positions(design.label, rows.columns[design.spec.label]) >= 0)
-    columns = cells_at(rows.columns, rows.columns, at)
-    people = tuple(rows.people[place] for place in at.tolist())
-    return Rows(rows.plan, people, {name: tuple(cells) for name, cells in columns.items()})
+    return Rows(rows.plan, tuple(picked(rows.people, at)), cells_at(rows.columns, rows.columns, at))
