@@ -104,6 +104,20 @@ def test_a_long_result_arrives_whole(connection, truth, binary):
     assert connection.execute(sql, binary=binary).fetchall() == truth.execute(sql).fetchall()
 
 
+@pytest.mark.parametrize(
+    ("condition", "values"),
+    [
+        ("age - 30 = ANY(%t)", [-5, 0, 7, None, 2**62]),
+        ("age - 30 <> ALL(%b)", [-5, 0, 7]),
+        ("age = ANY(%t::int[])", [20, 30]),
+        ("region = ANY(%b)", ["west", "it's", "1) OR (true", None]),
+    ],
+)
+def test_an_arrays_elements_stay_values(connection, truth, condition, values):
+    answered, true = (each.execute(COUNT + condition, [values]) for each in (connection, truth))
+    assert answered.fetchall() == true.fetchall() != [(0,)]
+
+
 def test_another_time_zone_is_refused_and_never_reported(wire):
     with pytest.raises(psycopg.OperationalError, match="always in UTC"):
         wire.connect(options="-c TimeZone=Asia/Tokyo")

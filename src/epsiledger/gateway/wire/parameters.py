@@ -1,5 +1,6 @@
 """Read parameters, and write them into a query's text as literals that cannot become SQL."""
 
+import re
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from epsiledger.gateway.wire.words import check_length
 
 Argument = str | bytes | None  # in the text format, in the binary format, or NULL
 
+_DIGITS = re.compile("[0-9]{1,18}")
 _SQL_NAMES = {Type.INTEGER: "bigint", Type.REAL: "double precision"}
 
 
@@ -77,7 +79,7 @@ def to_run(
         argument, oid = arguments[number - 1], resolved[number - 1]
         if slot.takes_array or oid in oids.ELEMENT_OF:
             texts = _element_texts(number, argument, oid)
-            return f"ARRAY[{', '.join(_quoted(each, kind) + slot.element_cast for each in texts)}]"
+            return f"ARRAY[{', '.join(_element(each, kind, slot.element_cast) for each in texts)}]"
         if isinstance(argument, bytes):
             argument = text_format.writer(oid)(decoded(number, argument, oid))
         return _quoted(argument, kind)
@@ -92,6 +94,13 @@ def _element_texts(number: int, argument: Argument, oid: int) -> list[str | None
         write = text_format.writer(oids.ELEMENT_OF[oid])
         return [None if each is None else write(each) for each in decoded(number, argument, oid)]
     return list(decoded(number, argument, oids.ARRAY_OF[oids.TEXT]))
+
+
+def _element(text: str | None, kind: Type | None, cast: str) -> str:
+    """A plain literal where that says the same: a cast takes four times as long to plan."""
+    if kind is Type.INTEGER and text and _DIGITS.fullmatch(text):
+        return text + cast
+    return _quoted(text, None if kind is Type.TEXT else kind) + cast
 
 
 def _quoted(text: str | None, kind: Type | None) -> str:
