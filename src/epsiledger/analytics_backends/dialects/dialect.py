@@ -127,6 +127,7 @@ class Dialect:
     wide_integer: str  # a type of at least 128 bits, or 38 digits
     types: Mapping[Type, str] = field(default_factory=lambda: STANDARD_TYPES)
     text_collation: str = ""
+    fence: str = ""  # ends a subquery whose values the engine would compute anew at each use
     scans_lists: bool = False  # whether IN tries its constants one by one, for each row
     limit: str = "{limit} OFFSET {offset}"
     # Restates a call in primitives that the engine has a template for.

@@ -64,6 +64,7 @@ POSTGRES = ArrayDialect(
         "read_decimal": (FINITE, DOUBLE),
     },
     let="(SELECT {body} FROM (SELECT {value} AS {name} OFFSET 0) AS let_{name})",
+    fence=" OFFSET 0",
     wide_integer="NUMERIC",
     array_text=_array_text,
     array="CAST({text} AS {type}[])",

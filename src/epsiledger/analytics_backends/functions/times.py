@@ -139,11 +139,12 @@ def date_trunc(unit: Expr, moment: Expr, zone: Expr | None = None) -> Expr:
         kind = Type.TIMESTAMP if moment.type is Type.TIMESTAMP else Type.TIMESTAMPTZ
         return call("date_trunc", kind, _timestamp(moment, "date_trunc"), text(grain))
     moment = expect(moment, Type.TIMESTAMPTZ, "date_trunc")
-    local_time = at_time_zone(zone, moment)
-    start = date_trunc(unit, local_time)
-    if grain in ("second", "minute", "hour"):  # the hour that clocks repeat stays two hours
-        return shifted(moment, microseconds_since(start, local_time))
-    return at_time_zone(zone, start)
+    start = at_time_zone(zone, date_trunc(unit, at_time_zone(zone, moment)))
+    if grain not in ("second", "minute", "hour"):
+        return start
+    # A time in the hour that clocks repeat is read as the later one.
+    earlier = shifted(start, Literal(-3600.0 * SECOND, Type.INTERVAL))
+    return case([(boolean("lt", moment, start), earlier)], start)
 
 
 def extract(field: Expr, value: Expr) -> Expr:

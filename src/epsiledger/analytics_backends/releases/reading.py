@@ -97,8 +97,10 @@ def read(purchase: Purchase, session: Session, earlier: Sequence[local.NoisyTabl
     kind = SinglePassWriter if isinstance(writer, PortableWriter) else ScanWriter
     scan = kind(purchase, writer, exact.public_keys, exact.ladders)
     stored_as = cache(lambda keys: storable([keys])[0])
-    limit_of = [[cache(partial(scan.limit_of, m)) for m in tied] for tied in release.tied]
-    limits_by_index = [cache(partial(_limits, each)) for each in limit_of]
+    limit_of = {measure: cache(partial(scan.limit_of, measure)) for measure in release.measures}
+    limits_by_index = [
+        cache(partial(_limits, [limit_of[m] for m in tied])) for tied in release.tied
+    ]
     keys, classes, sums = scan.layout
     rows = session.fetch(*scan.statements(session))
     for (section, index), part in groupby(rows, itemgetter(0, 1)):
@@ -111,8 +113,9 @@ def read(purchase: Purchase, session: Session, earlier: Sequence[local.NoisyTabl
             for row in part:
                 exact.key_weights[stored_as(row[keys])] += row[sums][0]
         else:
+            own_limit = limit_of[release.measures[index]]
             for row in part:
-                if limit := scan.limit_of(release.measures[index], row[classes][0]):
+                if limit := own_limit(row[classes][0]):
                     exact.people[index][limit] += row[sums][0]
     for index in range(len(release.tied)):
         exact.sums[index] = exact.sums[scan.read_as(index)]

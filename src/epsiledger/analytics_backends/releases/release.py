@@ -133,6 +133,13 @@ class Release:
 
     def grid(self, measure: Measure, mechanism: Mechanism) -> Grid:
         """The candidates for its bound, in its units."""
+        return self._grids[mechanism][measure]
+
+    @cached_property
+    def _grids(self) -> dict[Mechanism, dict[Measure, Grid]]:
+        return {each: {m: self._new_grid(m, each) for m in self.noisy} for each in Mechanism}
+
+    def _new_grid(self, measure: Measure, mechanism: Mechanism) -> Grid:
         if measure.kind is Kind.PEOPLE:
             return Grid(1, self.cells_a_person ** (1 / mechanism.norm))
         floor = max(measure.largest * _FINEST_BOUND, 1)

@@ -205,7 +205,12 @@ class ScanWriter:
         selected = [f"{write(self.release.person)} AS p", f"{cell} AS cell"]
         selected += [f"{write(key)} AS k{at}" for at, key in enumerate(self.release.keys.private)]
         selected += [f"{write(m.value)} AS m{at}" for at, m in enumerate(self.release.measures)]
-        return f"SELECT {', '.join(selected)} FROM {source} WHERE {cell} IS NOT NULL"
+        return f"SELECT {', '.join(selected)} FROM {source}{self._where_placed(cell)}"
+
+    def _where_placed(self, cell: str) -> str:
+        """A row has no cell only if its key is unlisted, and there is no NULL key to take it."""
+        has_null_keys = (any(set(row) == {None} for row in rows) for rows in self.public_keys)
+        return "" if all(has_null_keys) else f" WHERE {cell} IS NOT NULL"
 
     def _with_cells(self, relation: Relation) -> tuple[Relation, str]:
         """Number each row's public cell. Strays get theirs here, before anything is clipped, since
@@ -244,7 +249,8 @@ class ScanWriter:
         else:
             normed = f"SELECT *, {', '.join(norms)} FROM ({self._summed(['p'])}) AS totals"
         classes = [f"{self._class(f'n{at}', measure)} AS e{at}" for at, measure in numbered]
-        return f"SELECT {', '.join(['*', *classes])} FROM ({normed}) AS normed"
+        fence = self.writer.dialect.fence
+        return f"SELECT {', '.join(['*', *classes])} FROM ({normed}{fence}) AS normed"
 
     def _class(self, norm: str, measure: Measure) -> str:
         """A quantile returns a row for each class at each step, so it skips every other class."""

@@ -56,7 +56,7 @@ class SinglePassWriter(ScanWriter):
         selected = [f"{name(self.release.person)} AS p", f"{cell} AS cell"]
         selected += [f"{name(key)} AS k{at}" for at, key in enumerate(self.release.keys.private)]
         selected += [f"{name(value)} AS m{at}" for at, value in enumerate(values)]
-        return f"SELECT {', '.join(selected)} FROM {source} WHERE {cell} IS NOT NULL"
+        return f"SELECT {', '.join(selected)} FROM {source}{self._where_placed(cell)}"
 
     def _by_class(self, rows: str) -> str:
         """The sums in each group for each mix of classes. A person counts in `n` just once."""
