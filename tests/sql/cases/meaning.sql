@@ -22,6 +22,9 @@ SELECT interval '1 2:03:04', interval '-1 2:00', interval '1 day 5', interval '9
 SELECT date_trunc('hour', timestamptz '2024-10-27 00:30+00', 'Europe/Oslo'), date_trunc('hour', timestamptz '2024-10-27 01:30+00', 'Europe/Oslo'),
        date_trunc('day', timestamptz '2024-10-27 01:30+00', 'Europe/Oslo'), date_trunc('hour', timestamptz '2024-10-27 01:15+00', 'Asia/Kolkata')
 
+-- answer: the hours of a zone are public keys, across a change of its clocks
+SELECT date_trunc('hour', visited_at, 'Europe/Oslo'), count(*) FROM visits WHERE visited_at BETWEEN '2024-10-26' AND '2024-10-28' GROUP BY 1
+
 -- free: the days of a difference, through a subquery
 SELECT extract(day FROM gap), extract(day FROM max(gap) OVER ())
 FROM (SELECT d - lag(d) OVER (ORDER BY d) AS gap FROM generate_series(timestamp '2024-01-01', '2024-01-09', '50 hours') d) q
