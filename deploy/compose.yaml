@@ -14,9 +14,10 @@ x-gateway: &gateway
   <<: *image
   command: [serve, /data/policy.yaml, --host, 0.0.0.0, --pg-port, "5433", --without-tls]
   environment:
-    EPSILEDGER_LEDGER: postgresql://epsiledger@ledger/epsiledger
-    PGPASSWORD: ${LEDGER_PASSWORD:?write it in deploy/.env}
+    EPSILEDGER_LEDGER: postgresql://epsiledger:${LEDGER_PASSWORD:?write it in deploy/.env}@ledger/epsiledger
+    EPSILEDGER_ERASURE_KEY: ${ERASURE_KEY:?write it in deploy/.env}
     EPSILEDGER_METRICS_TOKEN: ${METRICS_TOKEN:?write it in deploy/.env}
+  networks: [default, ledger]
   volumes: ["data:/data:ro"]
   tmpfs: [/tmp]
   restart: unless-stopped
@@ -48,6 +49,7 @@ services:
     environment:
       POSTGRES_USER: epsiledger
       POSTGRES_PASSWORD: ${LEDGER_PASSWORD:?write it in deploy/.env}
+    networks: [ledger]
     volumes: ["ledger:/var/lib/postgresql/data"]
     restart: unless-stopped
     healthcheck:
@@ -75,6 +77,9 @@ services:
       - ../dashboards/grafana:/etc/grafana/dashboards:ro
     ports: ["127.0.0.1:3000:3000"]
     restart: unless-stopped
+
+networks:
+  ledger: {internal: true}  # only the gateways reach it
 
 secrets:
   metrics-token: {environment: METRICS_TOKEN}

@@ -15,7 +15,9 @@ from epsiledger.cli.main import app
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy" / "helm" / "epsiledger"
-SECRETS = dict.fromkeys(("LEDGER_PASSWORD", "METRICS_TOKEN", "GRAFANA_PASSWORD"), "x" * 20)
+SECRETS = dict.fromkeys(
+    ("LEDGER_PASSWORD", "ERASURE_KEY", "METRICS_TOKEN", "GRAFANA_PASSWORD"), "x" * 48
+)
 POLICY = ROOT / "src" / "epsiledger" / "cli" / "sample" / "policy.yaml"
 VALUES = "--set", "image=gateway:1,secret=keys", "--set-file", f"policy={POLICY}"
 
@@ -47,6 +49,9 @@ def test_the_stack_has_two_gateways_on_one_ledger_and_listens_on_loopback():
     services = json.loads(compose(**SECRETS).stdout)["services"]
     gateways = {name: each for name, each in services.items() if name.startswith("gateway")}
     assert len({each["environment"]["EPSILEDGER_LEDGER"] for each in gateways.values()}) == 1
+    on_the_ledgers_network = {n for n, each in services.items() if "ledger" in each["networks"]}
+    assert on_the_ledgers_network == {"ledger", *gateways}
+    assert list(services["ledger"]["networks"]) == ["ledger"]
     (job,) = yaml.safe_load((ROOT / "deploy" / "prometheus.yml").read_text())["scrape_configs"]
     served = [f"{name}:{options_of(each['command'])['port']}" for name, each in gateways.items()]
     assert job["static_configs"][0]["targets"] == served and len(served) == 2

@@ -96,7 +96,7 @@ def test_places_that_come_later_wait_until_the_ids_are_resent(office):
     office.holds(a="north")
     request = erase(office.site, 7)
     acknowledge(office.gateway, "north", request.id)
-    assert office.view(request).done_at and not office.site.ledger.fetch(select(KeptIds.ids))
+    assert office.view(request).done_at and not office.site.ledger.fetch(select(KeptIds))
 
     office.holds(a="north", b="south", data=None)
     assert not office.view(request).done_at and office.open_steps(request).keys() == {

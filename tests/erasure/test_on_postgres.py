@@ -1,11 +1,16 @@
 """With PostgreSQL as the source and as the ledger, which two gateways share."""
 
+import secrets
 from contextlib import ExitStack, closing
+from functools import partial
 
 import psycopg
+import pytest
 from sqlmodel import select
 
+from epsiledger.errors import SourceUnavailable
 from epsiledger.gateway.erasures.filing import file_request
+from epsiledger.gateway.erasures.kept_ids import KEY_VARIABLE
 from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.messages import QueryRequest
 from epsiledger.gateway.release_path import answer_query
@@ -17,7 +22,7 @@ from tests.erasure.test_queries import TABLES
 from tests.support.gateways import policy_for
 
 
-def test_the_largest_request_holds_on_every_gateway(postgres):
+def test_the_largest_request_holds_on_every_gateway(postgres, monkeypatch):
     with psycopg.connect(source := postgres.new_database()) as database:
         database.execute(
             "CREATE TABLE t AS SELECT *, x AS k FROM (VALUES (' 007', 1), ('ÉVA', 2), ('z', 4)) "
@@ -34,6 +39,12 @@ def test_the_largest_request_holds_on_every_gateway(postgres):
         one, other = (stack.enter_context(closing(Gateway(each, policy))) for each in ledgers)
         assert total(other, "t") == 7
         people = (7, "éva", "a\"'},\\", "NULL", *(f"p{n}" for n in range(MOST_PEOPLE - 4)))
-        file_request(one, one.caller("cora"), Filing(people=people, at_once=True))
+        file = partial(file_request, one, one.caller("cora"), Filing(people=people, at_once=True))
+        monkeypatch.setenv(KEY_VARIABLE, "too short")
+        with pytest.raises(SourceUnavailable, match=KEY_VARIABLE):
+            file()
+        monkeypatch.setenv(KEY_VARIABLE, old_key := secrets.token_hex(16))
+        assert file().number == 1
+        monkeypatch.setenv(KEY_VARIABLE, f"{secrets.token_hex(16)} {old_key}")
         assert not ledgers[0].fetch(select(StoredPiece.id))
         assert total(other, "t") == total(one, "child") == 4

@@ -1,4 +1,4 @@
-"""The ids that the gateway must keep are in one table, and come out nowhere."""
+"""The ids that the gateway must keep are encrypted, and come out nowhere."""
 
 import re
 import sqlite3
@@ -6,8 +6,13 @@ from contextlib import closing
 
 import duckdb
 import httpx
+import pytest
 
+from epsiledger.errors import SourceUnavailable
+from epsiledger.gateway.erasures.filing import resend
+from epsiledger.gateway.erasures.kept_ids import KEY_FILE
 from epsiledger.ledger.tokens import issue_token
+from epsiledger.workflows.erasure_views import Resending
 from tests.console.visitors import Office
 from tests.erasure.test_queries import TABLES, erase, total
 from tests.support.gateways import policy_for
@@ -15,7 +20,7 @@ from tests.support.gateways import policy_for
 ID = "forget-me-4711"
 
 
-def test_no_route_page_log_or_other_table_has_an_erased_id(tmp_path, closed_after, caplog):
+def test_no_route_page_log_or_table_has_an_erased_id(tmp_path, closed_after, caplog):
     with duckdb.connect(path := tmp_path / "data.duckdb") as database:
         database.execute(f"CREATE TABLE t AS FROM (VALUES ('{ID}', 1), ('b', 2)) v(id, x)")
     office = closed_after(Office(policy_for(path, {"t": TABLES["t"]}), tmp_path / "state"))
@@ -37,4 +42,22 @@ def test_no_route_page_log_or_other_table_has_an_erased_id(tmp_path, closed_afte
     assert not any(ID in each for each in [*shown, caplog.text])
 
     with closing(sqlite3.connect(tmp_path / "state" / "ledger.sqlite")) as ledger:
-        assert [row.split()[2] for row in ledger.iterdump() if ID in row] == ['"erased_ids"']
+        dump = "".join(ledger.iterdump())
+    key = (tmp_path / "state" / KEY_FILE).read_text().strip()
+    for secret in (ID, key):
+        assert secret not in dump and secret.encode().hex().upper() not in dump
+
+
+def test_without_its_key_a_gateway_answers_nothing_until_the_ids_are_resent(tmp_path, open_site):
+    with duckdb.connect(path := tmp_path / "data.duckdb") as database:
+        database.execute(f"CREATE TABLE t AS FROM (VALUES ('{ID}', 1), ('b', 2)) v(id, x)")
+    policy, key_file = policy_for(path, {"t": TABLES["t"]}), tmp_path / "state" / KEY_FILE
+    request = erase(open_site(policy), ID, at_once=True)
+    assert key_file.stat().st_mode & 0o777 == 0o600 and total(open_site(policy)) == 2
+
+    key_file.unlink()
+    restored = open_site(policy)
+    with pytest.raises(SourceUnavailable, match="lacks the key"):
+        total(restored)
+    resend(restored.gateway, restored.gateway.caller("cora"), request.id, Resending(people=[ID]))
+    assert total(restored) == 2

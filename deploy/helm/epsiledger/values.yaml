@@ -12,8 +12,9 @@ graceSeconds: 60
 # The policy's text, as in --set-file policy=policy.yaml. Required.
 policy: ""
 
-# A Secret whose keys become the environment: EPSILEDGER_LEDGER, and any source's ${VARIABLE},
-# EPSILEDGER_METRICS_TOKEN, EPSILEDGER_WEBHOOK_SECRET and EPSILEDGER_OIDC_CLIENT_SECRET. Required.
+# A Secret whose keys become the environment. Required, with EPSILEDGER_LEDGER and
+# EPSILEDGER_ERASURE_KEY. It may add any source's ${VARIABLE}, EPSILEDGER_METRICS_TOKEN,
+# EPSILEDGER_WEBHOOK_SECRET and EPSILEDGER_OIDC_CLIENT_SECRET.
 secret: ""
 
 # A Secret of type kubernetes.io/tls. Required, unless withoutTls is true.

@@ -44,17 +44,22 @@ def print_party_matches(own: PartyFile) -> None:
 
 def print_own_matches(erasure: str, path: Path, state: Path | None, url: str | None) -> None:
     from epsiledger.cli.owner import open_ledger
+    from epsiledger.gateway.erasures.kept_ids import KEY_VARIABLE, kept_ids
     from epsiledger.gateway.governance.paths import load_policy
     from epsiledger.ledger.erasures import KeptIds, Request
 
-    with open_ledger(state, url, may_create=False).reading() as session:
+    ledger = open_ledger(state, url, may_create=False)
+    with ledger.reading() as session:
         request, found = session.get(Request, erasure), session.get(KeptIds, erasure)
+        ids = kept_ids(ledger, session, [erasure]).get(erasure)
     if not (request and found):
         raise SetupError("The ledger has no such erasure for a dataset of the gateway.")
+    if not ids:
+        raise SetupError(f"Its ids are encrypted. Set {KEY_VARIABLE} as the gateways have it.")
     datasets = load_policy(path).datasets
     sources = {
         name: datasets[name].source
         for name in request.datasets
         if name in datasets and not datasets[name].party
     }
-    print_rows(_HEADER, _matches(erasure, frozenset(found.ids), datasets, sources), "table")
+    print_rows(_HEADER, _matches(erasure, frozenset(ids), datasets, sources), "table")

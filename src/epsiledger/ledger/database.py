@@ -45,6 +45,7 @@ class Ledger:
     ) -> None:
         self.engine = engine = engines.transactional
         self.clock = clock
+        self.folder = Path(engine.url.database).parent if engine.url.database else None  # SQLite's
         self._writer = engine.execution_options(begin="BEGIN IMMEDIATE")
         self._reader = engines.lone_reader
         self._taking_head = _taking_head(engine)

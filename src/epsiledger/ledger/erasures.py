@@ -42,7 +42,7 @@ class KeptIds(SQLModel, table=True):
     __tablename__ = "erased_ids"
 
     erasure_id: str = Field(primary_key=True, foreign_key="erasure.id")
-    ids: list[str] = Field(sa_type=JSON)
+    sealed: bytes  # under a key that is not in the ledger
 
 
 class Withdrawal(SQLModel, table=True):
@@ -79,16 +79,6 @@ def count_requests(session: Session) -> int:
 
 def all_requests(session: Session) -> Sequence[Request]:
     return session.exec(select(Request).order_by(col(Request.number))).all()
-
-
-def kept_ids(session: Session, erasures: Collection[str]) -> frozenset[str]:
-    lists = session.exec(select(KeptIds.ids).where(col(KeptIds.erasure_id).in_(erasures)))
-    return frozenset(each for ids in lists for each in ids)
-
-
-def has_ids(session: Session, erasure: str) -> bool:
-    kept = select(KeptIds.erasure_id).where(KeptIds.erasure_id == erasure)
-    return session.exec(kept).first() is not None
 
 
 def requests_with_ids(session: Session) -> set[str]:

@@ -52,6 +52,10 @@ spec:
             - name: EPSILEDGER_LEDGER
               valueFrom:
                 secretKeyRef: {name: {{ .Values.secret | quote }}, key: EPSILEDGER_LEDGER}
+            # Without it the first erasure request would be refused.
+            - name: EPSILEDGER_ERASURE_KEY
+              valueFrom:
+                secretKeyRef: {name: {{ .Values.secret | quote }}, key: EPSILEDGER_ERASURE_KEY}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}

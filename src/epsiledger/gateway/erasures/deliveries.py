@@ -7,17 +7,11 @@ from collections.abc import Collection, Iterable
 
 from sqlmodel import Session, col, select
 
+from epsiledger.gateway.erasures.kept_ids import keep_ids, kept_ids
 from epsiledger.gateway.erasures.records import record
 from epsiledger.gateway.erasures.scopes import datasets_reached
 from epsiledger.ledger.database import Ledger
-from epsiledger.ledger.erasures import (
-    Errand,
-    KeptIds,
-    Request,
-    has_ids,
-    kept_ids,
-    requests_with_ids,
-)
+from epsiledger.ledger.erasures import Errand, Request, requests_with_ids
 from epsiledger.ledger.policies import StoredPolicy
 from epsiledger.ledger.tables import Head
 from epsiledger.policy.models import Policy
@@ -25,6 +19,7 @@ from epsiledger.workflows.parties.erasing import Told, sealed
 
 
 def deliver(
+    ledger: Ledger,
     session: Session,
     stored: StoredPolicy,
     request: Request,
@@ -37,8 +32,9 @@ def deliver(
     places = []
     for party in dict.fromkeys(reached.values()) if request.people else ():
         if party is None:
-            if not has_ids(session, request.id):
-                session.add_all([KeptIds(erasure_id=request.id, ids=list(ids))] if ids else [])
+            if not kept_ids(ledger, session, [request.id]):
+                if ids:
+                    keep_ids(ledger, session, request.id, ids)
                 places.append("the gateway")
             continue
         key, last = stored.policy.parties[party].key, session.get(Errand, (request.id, party))
@@ -72,7 +68,8 @@ def catch_up(
     for request in behind:
         if told.issuperset((request.id, party) for party in _reach(request, stored).values()):
             continue
-        places = deliver(session, stored, request, kept_ids(session, [request.id]))
+        ids = kept_ids(ledger, session, [request.id]).get(request.id, ())
+        places = deliver(ledger, session, stored, request, ids)
         if places and request.done_at:
             request.done_at = None
             deed = f"is open again, for: {', '.join(places)}."

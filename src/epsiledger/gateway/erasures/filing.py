@@ -98,7 +98,7 @@ def _file(gateway: Gateway, caller: Caller, filing: Filing, retry: str | None) -
         }
         session.add(request)
         session.flush()
-        deliver(session, stored, request, ids)
+        deliver(ledger, session, stored, request, ids)
         _record_filing(ledger, session, head, request)
         withdrawals.withdraw_for(ledger, session, head, request)
     return request
@@ -189,7 +189,7 @@ def resend(gateway: Gateway, caller: Caller, erasure: str, again: Resending) -> 
         if again.party and not stored.policy.parties[again.party].key:
             raise QueryRefused(f"The policy gives the party {again.party} no `key`.")
         follow_renames(session, stored.policy)
-        if not (places := deliver(session, stored, request, ids, again.party)):
+        if not (places := deliver(ledger, session, stored, request, ids, again.party)):
             raise Conflict("No place is known to lack the ids.", "Name a party that has lost them.")
         request.done_at = None
         deed = f"was sent again, to: {', '.join(places)}."

@@ -1,6 +1,6 @@
 """Which datasets and jobs a request concerns. It is all decided from public names."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,8 +9,9 @@ from sqlmodel import Session
 
 from epsiledger.analytics_backends.algebra.catalog import People
 from epsiledger.errors import Forbidden, SourceUnavailable
+from epsiledger.gateway.erasures.kept_ids import KEY_FILE, KEY_VARIABLE, kept_ids
 from epsiledger.ledger.database import Ledger
-from epsiledger.ledger.erasures import Request, all_requests, kept_ids, requests_with_ids
+from epsiledger.ledger.erasures import Request, all_requests, requests_with_ids
 from epsiledger.ledger.policies import StoredPolicy
 from epsiledger.workflows.erasures import Erasure
 
@@ -107,18 +108,24 @@ def people_in_force(
 ) -> InForce:
     with ledger.reading() as session:
         found = erasures_in_force(all_requests(session), stored, name, refreshes, ledger.now())
-        _check_known(session, name, found.erasures)
-        ids = kept_ids(session, found.erasures)
+        kept = kept_ids(ledger, session, found.erasures)
+        for erasure in found.erasures:
+            if erasure not in kept:
+                raise _lack_of_ids(session, name, erasure)
+    ids = frozenset[str]().union(*kept.values())
     return InForce(found.erasures, found.until, People(ids) if ids else None)
 
 
-def _check_known(session: Session, name: str, erasures: Collection[str]) -> None:
-    """A dataset may have come to the gateway after a request whose ids only parties have."""
-    known = requests_with_ids(session)
-    for erasure in (each for each in erasures if each not in known):
-        if session.get_one(Request, erasure).scope == "client":
-            raise Forbidden(f"All of `{name}` is erased, by erasure {erasure}.")
-        raise SourceUnavailable(
-            f"`{name}` came after erasure {erasure}, and the gateway lacks the ids to leave out.",
-            "Compliance staff can run `epsiledger erasure resend`.",
+def _lack_of_ids(session: Session, name: str, erasure: str) -> Forbidden | SourceUnavailable:
+    if session.get_one(Request, erasure).scope == "client":
+        return Forbidden(f"All of `{name}` is erased, by erasure {erasure}.")
+    if erasure in requests_with_ids(session):
+        return SourceUnavailable(
+            f"This gateway lacks the key to the ids that erasure {erasure} leaves out of `{name}`.",
+            f"Whoever runs it can put back its {KEY_VARIABLE} or {KEY_FILE}. If that is lost, "
+            "compliance staff can run `epsiledger erasure resend`.",
         )
+    return SourceUnavailable(  # only parties have them
+        f"`{name}` came after erasure {erasure}, and the gateway lacks the ids to leave out.",
+        "Compliance staff can run `epsiledger erasure resend`.",
+    )

@@ -22,5 +22,6 @@ TERMS = {
     "party or a source, or any access to a source around them.",
     "Data collection exposure": "Outside the guarantee: the sources hold the rows as collected. "
     "The ledger holds the text of queries, noisy values, the results and files of jobs, which for "
-    "a disclosure are exact, and the ids of people erased from the gateway's own datasets.",
+    "a disclosure are exact, and, encrypted, the ids of people erased from the gateway's own "
+    "datasets.",
 }

@@ -283,7 +283,7 @@ def _add_erasures() -> None:
     )
     op.create_table(
         "erased_ids",
-        *_required(erasure_id=sa.String, ids=sa.JSON),
+        *_required(erasure_id=sa.String, sealed=sa.LargeBinary),
         sa.PrimaryKeyConstraint("erasure_id"),
         sa.ForeignKeyConstraint(["erasure_id"], ["erasure.id"]),
     )

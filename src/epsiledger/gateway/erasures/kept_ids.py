@@ -1,0 +1,66 @@
+"""The ids that the gateway's own queries must go on leaving out.
+
+The ledger holds them encrypted, under a key that it never holds. So its backups, its standbys and
+whoever reads its tables do not learn who was erased.
+"""
+
+import base64
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from sqlmodel import Session, col, select
+
+from epsiledger.errors import SourceUnavailable
+from epsiledger.ledger.database import Ledger
+from epsiledger.ledger.erasures import KeptIds
+from epsiledger.workflows.parties.disks import write_durably
+
+KEY_VARIABLE, KEY_FILE = "EPSILEDGER_ERASURE_KEY", "erasure.key"
+
+_SHORTEST_KEY = 32
+
+
+def keep_ids(ledger: Ledger, session: Session, erasure: str, ids: Collection[str]) -> None:
+    """The transaction holds the head, so only one gateway makes a key's file."""
+    if not _keys(ledger) and ledger.folder:
+        write_durably(ledger.folder / KEY_FILE, _write_new_key)
+    if not (keys := _keys(ledger)):
+        raise SourceUnavailable(
+            "The gateway has no key to keep these ids under, so nothing was changed.",
+            f"Whoever runs it must give every gateway the same {KEY_VARIABLE}, of at least "
+            f"{_SHORTEST_KEY} random characters.",
+        )
+    sealed = keys.encrypt(json.dumps(list(ids)).encode())
+    session.merge(KeptIds(erasure_id=erasure, sealed=sealed))
+
+
+def kept_ids(ledger: Ledger, session: Session, erasures: Collection[str]) -> dict[str, list[str]]:
+    """By request, of those that the ledger has and this gateway's key opens."""
+    rows = session.exec(select(KeptIds).where(col(KeptIds.erasure_id).in_(erasures))).all()
+    found = {}
+    if rows and (keys := _keys(ledger)):
+        for row in rows:
+            with suppress(InvalidToken):
+                found[row.erasure_id] = json.loads(keys.decrypt(row.sealed))
+    return found
+
+
+def _keys(ledger: Ledger) -> MultiFernet | None:
+    """The first encrypts, and any decrypts."""
+    texts = os.environ.get(KEY_VARIABLE, "").split()
+    if ledger.folder and (file := ledger.folder / KEY_FILE).exists():
+        texts += file.read_text().split()
+    hashed = [hashlib.sha256(each.encode()) for each in texts if len(each) >= _SHORTEST_KEY]
+    keys = [Fernet(base64.urlsafe_b64encode(each.digest())) for each in hashed]
+    return MultiFernet(keys) if keys else None
+
+
+def _write_new_key(file: Path) -> None:
+    file.touch(mode=0o600)
+    file.write_text(f"{secrets.token_hex(32)}\n")
