@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 from epsiledger.gateway.callers import Caller
 from epsiledger.gateway.gateway import Gateway
@@ -20,7 +21,7 @@ from epsiledger.gateway.governance.rules import (
     require_in_person,
     until_current,
 )
-from epsiledger.gateway.governance.sources import Sources
+from epsiledger.gateway.governance.sources import Sources, refuse_moved_variables
 from epsiledger.ledger.policies import Authorship, StoredPolicy, refresh_dataset
 from epsiledger.policy.parse import parse_policy, read_document
 from epsiledger.policy.people import OVERSEERS
@@ -39,14 +40,11 @@ def preview_change(gateway: Gateway, caller: Caller, draft: Draft) -> Preview:
     caller.require(*OVERSEERS)
     ledger = gateway.ledger
     with refusing_faults():
-        return read_draft(ledger, in_force(ledger), draft, caller.name).preview(ledger)
+        return _read(gateway, caller, draft, in_force(ledger)).preview(ledger)
 
 
 def change_policy(gateway: Gateway, caller: Caller, request: ChangeRequest) -> Outcome:
-    def read(current: StoredPolicy) -> Change:
-        return read_draft(gateway.ledger, current, request, caller.name)
-
-    return _make(gateway, caller, read, request.reason)
+    return _make(gateway, caller, partial(_read, gateway, caller, request), request.reason)
 
 
 def freeze(gateway: Gateway, caller: Caller, request: FreezeRequest) -> Outcome:
@@ -65,6 +63,12 @@ def refresh(gateway: Gateway, caller: Caller, dataset: str) -> None:
     require_in_person(caller)
     with refusing_faults():
         refresh_dataset(gateway.ledger, dataset, caller.name)
+
+
+def _read(gateway: Gateway, caller: Caller, draft: Draft, current: StoredPolicy) -> Change:
+    change = read_draft(gateway.ledger, current, draft, caller.name)
+    refuse_moved_variables(current.policy, change.wanted)
+    return change
 
 
 def _make(

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from os.path import expandvars
+from string import Template
 
 from epsiledger.errors import SetupError
 from epsiledger.gateway.datasets import OpenDataset
@@ -87,3 +88,18 @@ def known_places(current: StoredPolicy, policy: Policy) -> dict[str, set[str]]:
         )
         for name, new in policy.datasets.items()
     }
+
+
+def refuse_moved_variables(current: Policy, wanted: Policy) -> None:
+    """Variables are the operator's. Inside a new address, one could be sent to any host."""
+    in_use = {dataset.source for dataset in current.datasets.values()}
+    for name, dataset in wanted.datasets.items():
+        if "${" in dataset.source and dataset.source not in in_use:
+            variables = Template(dataset.source).get_identifiers()
+            is_whole = [dataset.source] == [f"${{{each}}}" for each in variables]
+            if not is_whole or variables == ["EPSILEDGER_LEDGER"]:
+                raise SetupError(
+                    f"The source of `{name}` puts one of the gateway's variables to a new use. "
+                    "Have whoever runs the gateway make this change, or keep the source's whole "
+                    "address in a variable of its own."
+                )
