@@ -94,6 +94,11 @@ class DurablePostgres(Postgres):
         with suppress(subprocess.CalledProcessError):  # a full disk may have ended it already
             self._run("pg_ctl", "stop", f"--mode={mode}")
 
+    def close(self):
+        """Deleting files that were flushed can take seconds, which the next test need not wait."""
+        self.stop()
+        threading.Thread(target=shutil.rmtree, args=(self.folder,)).start()
+
     def _is_running(self):
         try:
             self._run("pg_ctl", "status")
