@@ -92,7 +92,7 @@ tests:
         alertname: EpsiledgerLedgerUnreachable
         exp_alerts:
           - exp_labels: {job: e, instance: a, severity: critical}
-            exp_annotations: {summary: "a cannot reach the ledger, and answers nothing."}
+            exp_annotations: {summary: "a cannot reach the ledger, or write to it."}
 
   - name: steady failures alert, but not one failure, nor refusals
     interval: 1m

@@ -60,7 +60,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach the ledger, and answers nothing."
+          summary: "{{ $labels.instance }} cannot reach the ledger, or write to it."
 
       - alert: EpsiledgerQueriesFailing
         expr: >-

@@ -5,8 +5,9 @@ from datetime import date, timedelta
 
 import psycopg
 import pytest
+from sqlalchemy import event
 
-from epsiledger.errors import SetupError
+from epsiledger.errors import LedgerUnavailable, SetupError
 from epsiledger.gateway.monitoring import ledger_metrics
 from epsiledger.ledger.gauges import Gauges
 from epsiledger.ledger.tokens import issue_token
@@ -156,6 +157,19 @@ def test_gauges_that_catch_up_equal_the_sums_of_the_entries(monitored, policy):
             found = gauges.read().gauges.values()
             sums = [plain_sum(site.ledger, each.account.scope) for each in found]
             assert [each.spent for each in found] == sums and len(sums) == 3
+
+
+def test_a_ledger_that_can_only_be_read_is_not_up(monitored, policy):
+    def refuse_writes(connection, *_):
+        connection.execute(f"PRAGMA query_only = {is_read_only}")
+
+    site, is_read_only = monitored(policy), True
+    event.listen(site.ledger.engine, "checkout", refuse_writes)
+    with pytest.raises(LedgerUnavailable):
+        site.charge(0.1)
+    assert site.scrape().value("ledger_up") == 0
+    is_read_only = False
+    assert site.scrape().value("ledger_up") == 1
 
 
 def test_a_scrape_works_while_the_ledger_hangs_or_is_down(

@@ -12,6 +12,7 @@ from epsiledger.errors import LedgerUnavailable
 from epsiledger.gateway.monitoring.signing import signing_keys
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.gauges import Gauge, Gauges, Reading
+from epsiledger.ledger.health import check_health
 from epsiledger.ledger.outbox import count_messages
 
 _PATIENCE_SECONDS = 3
@@ -36,7 +37,9 @@ class LedgerMetrics(Collector):
             metrics = self._current_look().result(_PATIENCE_SECONDS)
         except (LedgerUnavailable, TimeoutError):
             metrics = []
-        yield _single("ledger_up", "Whether the ledger could be read in time.", bool(metrics))
+        yield _single(
+            "ledger_up", "Whether the ledger answers in time, and takes writes.", bool(metrics)
+        )
         yield from metrics
 
     def _current_look(self) -> Future[list[Metric]]:
@@ -49,6 +52,7 @@ class LedgerMetrics(Collector):
 
     def _fill(self, look: Future[list[Metric]]) -> None:
         try:
+            check_health(self._ledger)
             reading = self._gauges.read()
             look.set_result(
                 [*_of_policy(reading), *_of_accounts(reading), *self._webhooks(reading)]
