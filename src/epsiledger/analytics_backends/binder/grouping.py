@@ -18,7 +18,14 @@ from epsiledger.analytics_backends.algebra.expressions import (
 )
 from epsiledger.analytics_backends.algebra.relations import Aggregate, Branch, Reduction, UnionAll
 from epsiledger.analytics_backends.binder.block import Block
-from epsiledger.analytics_backends.binder.parse import Node, allow_only, is_call, shown, unwrap
+from epsiledger.analytics_backends.binder.parse import (
+    Node,
+    allow_only,
+    is_call,
+    shown,
+    unsupported,
+    unwrap,
+)
 from epsiledger.analytics_backends.binder.reductions import bind_reduction, is_aggregate
 from epsiledger.analytics_backends.binder.scope import check_columns
 from epsiledger.analytics_backends.functions.casts import holdable
@@ -36,9 +43,8 @@ def find_aggregates(roots: Iterable[Node]) -> Iterator[Node]:
     stack = list(roots)[::-1]
     while stack:
         node = stack.pop()
-        heads_window = _outermost(node).arg_key == "this" and isinstance(
-            _outermost(node).parent, exp.Window
-        )
+        whole = _outermost(node)
+        heads_window = whole.arg_key == "this" and isinstance(whole.parent, exp.Window)
         if (is_aggregate(node) or _is_grouping(node)) and not heads_window:
             yield node
         elif not isinstance(node, exp.Query):
@@ -62,38 +68,43 @@ def bind_grouping(
     for call in calls:
         if each := bound.get(id(call)):
             columns.setdefault(each.reduction, each.fresh_column(shown(call)))
-    reductions = {column: reduction for reduction, column in columns.items()}
-    aggregates = [
-        Aggregate(block.relation, tuple(dict.fromkeys(keys[key] for key in each)), reductions)
-        for each in sets
-    ]
     levels = {id(call): _levels(call, block, sets) for call in calls if _is_grouping(call)}
 
     if len(sets) == 1:
-        block.group(aggregates[0], keys)
-        block.aggregates = {call: values[0] for call, values in levels.items()}
+        block.group(_aggregate(block, sets[0], keys, columns), keys)
+        block.aggregates = {call: level for call, (level,) in levels.items()}
     else:
-        merged = {key: replace(column) for key, column in keys.items()}
-        columns = {reduction: replace(column) for reduction, column in columns.items()}
-        flags = {call: Column("grouping", Type.INTEGER) for call in levels}
-        branches = tuple(
-            Branch(
-                aggregate,
-                (
-                    *(
-                        column if key in sets[at] else null(key.type)
-                        for key, column in keys.items()
-                    ),
-                    *reductions,
-                    *(values[at] for values in levels.values()),
-                ),
-            )
-            for at, aggregate in enumerate(aggregates)
-        )
-        names = (*merged.values(), *columns.values(), *flags.values())
-        block.group(UnionAll(names, branches), merged)
-        block.aggregates = dict(flags)
+        columns = _unite_sets(block, sets, keys, columns, levels)
     block.aggregates |= {call: each.clean(columns[each.reduction]) for call, each in bound.items()}
+
+
+def _aggregate(
+    block: Block, key_set: KeySet, keys: dict[Expr, Column], columns: dict[Reduction, Column]
+) -> Aggregate:
+    reductions = {column: reduction for reduction, column in columns.items()}
+    return Aggregate(block.relation, tuple(dict.fromkeys(keys[key] for key in key_set)), reductions)
+
+
+def _unite_sets(
+    block: Block,
+    sets: list[KeySet],
+    keys: dict[Expr, Column],
+    columns: dict[Reduction, Column],
+    levels: dict[int, list[Expr]],
+) -> dict[Reduction, Column]:
+    """Group the block by each set in turn, and give the reductions' columns in the union."""
+    branches = []
+    for at, key_set in enumerate(sets):
+        own_keys = (column if key in key_set else null(key.type) for key, column in keys.items())
+        values = (*own_keys, *columns.values(), *(each[at] for each in levels.values()))
+        branches.append(Branch(_aggregate(block, key_set, keys, columns), values))
+    united_keys = {key: replace(column) for key, column in keys.items()}
+    united_columns = {reduction: replace(column) for reduction, column in columns.items()}
+    united_levels = {call: Column("grouping", Type.INTEGER) for call in levels}
+    names = (*united_keys.values(), *united_columns.values(), *united_levels.values())
+    block.group(UnionAll(names, tuple(branches)), united_keys)
+    block.aggregates = dict(united_levels)
+    return united_columns
 
 
 def _levels(call: Node, block: Block, sets: list[KeySet]) -> list[Expr]:
@@ -122,7 +133,9 @@ def _key_sets(group: Node, bind_key: Callable[[Node], Expr]) -> list[KeySet]:
         _check_count(2 ** len(units))
         return [tuple(chain(*some)) for size in sizes for some in combinations(units, size)]
 
-    allow_only(group, "expressions", "all" if group.expressions else "")
+    if not group.expressions:
+        raise unsupported(group, "List the values to group by.")
+    allow_only(group, "expressions", "all")
     factors = [sets_of(node) for node in group.expressions]
     _check_count(prod(map(len, factors)))
     sets = [tuple(chain(*parts)) for parts in product(*factors)]

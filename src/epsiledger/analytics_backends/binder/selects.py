@@ -179,19 +179,24 @@ def _distinct(select: Node, query: Query, block: Block) -> Query:
 
 def limited(node: Node, query: Query, block: Block) -> Query:
     limit, offset = node.args.get("limit"), node.args.get("offset")
-    count = None
-    if isinstance(limit, exp.Fetch):
-        allow_only(limit.args.get("limit_options") or exp.LimitOptions(), "rows")
-        count = _row_count(limit.args["count"], block) if limit.args.get("count") else 1
-    elif limit and shown(limit.expression).upper() != "ALL":
-        allow_only(limit, "expression")
-        count = _row_count(limit.expression, block)
-    if offset:
-        allow_only(offset, "expression")
-    skipped = (_row_count(offset.expression, block) if offset else None) or 0
+    count = _limit_count(limit, block) if limit else None
+    skipped = _offset_count(offset, block) if offset else 0
     if count is None and not skipped:
         return query
     return replace(query, relation=Limit(query.relation, query.order, count, skipped))
+
+
+def _limit_count(limit: Node, block: Block) -> int | None:
+    if isinstance(limit, exp.Fetch):
+        allow_only(limit.args.get("limit_options") or exp.LimitOptions(), "rows")
+        return _row_count(limit.args["count"], block) if limit.args.get("count") else 1
+    allow_only(limit, "expression")
+    return None if shown(limit.expression).upper() == "ALL" else _row_count(limit.expression, block)
+
+
+def _offset_count(offset: Node, block: Block) -> int:
+    allow_only(offset, "expression")
+    return _row_count(offset.expression, block) or 0
 
 
 def _row_count(node: Node, block: Block) -> int | None:
