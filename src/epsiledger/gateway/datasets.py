@@ -91,7 +91,7 @@ class OpenDataset:
     @property
     def _setting(self) -> Setting:
         grain = "hour" if self.dataset.refresh == "hourly" else "day"
-        return Setting(self._catalog, grain, self._period)
+        return Setting(self._catalog, grain, self._period, self._name)
 
     def _check_dashboards(self, now: datetime) -> None:
         for name, dashboard in self.dataset.dashboards.items():

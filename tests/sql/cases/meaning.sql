@@ -52,6 +52,12 @@ FROM (SELECT 1::int, date '2024-01-01', trim(' a'), timestamp '2024-01-01' AT TI
 -- ordered: ORDER BY means a CASE that is named after its ELSE
 SELECT CASE WHEN region = 'centre' THEN 'z' ELSE region END, count(*) FROM visits GROUP BY region ORDER BY region
 
+-- gives [[8]]: a table named with its dataset
+SELECT count(*) FROM clinic.public.regions
+
+-- refused not in the dataset `clinic`: a table of another dataset
+SELECT count(*) FROM archive.public.visits
+
 -- refused would cut it to whole days: a field after an interval with a fraction
 SELECT interval '1.5' day
 

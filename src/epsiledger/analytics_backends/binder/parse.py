@@ -100,6 +100,16 @@ def table_names(sql: str) -> set[str]:
     return named - {name_of(cte.args["alias"].this) for cte in syntax.find_all(exp.CTE)}
 
 
+def check_dataset(syntax: Node, dataset: str) -> None:
+    """In `clinic.public.visits`, the database is the dataset."""
+    for table in syntax.find_all(exp.Table):
+        if table.catalog and table.catalog.lower() != dataset.lower():
+            raise QueryRefused(
+                f"`{shown(table)}` is not in the dataset `{dataset}`, which this query asks.",
+                "A query reads one dataset: connect to the other, or name it as the `dataset`.",
+            )
+
+
 def shown(node: Node) -> str:
     sql = node.sql(dialect=_DIALECT, comments=False)
     return sql if len(sql) <= 70 else sql[:67] + "..."

@@ -24,7 +24,7 @@ from epsiledger.analytics_backends.algebra.relations import (
     Window,
     releases_in,
 )
-from epsiledger.analytics_backends.binder.parse import Node, parse, too_deep
+from epsiledger.analytics_backends.binder.parse import Node, check_dataset, parse, too_deep
 from epsiledger.analytics_backends.binder.queries import bind
 from epsiledger.analytics_backends.binder.typed_constants import shortest_interval
 from epsiledger.analytics_backends.planner import dry_runs
@@ -112,6 +112,7 @@ class Setting:
     catalog: Catalog
     coarsest_grain: str = "day"
     period: Period | None = None  # if the unit of privacy is a person's period
+    dataset: str | None = None  # its name, where a query could have meant another
 
 
 def plan_query(sql: str, setting: Setting, now: datetime, beside: Sequence[str] = ()) -> Plan:
@@ -120,7 +121,7 @@ def plan_query(sql: str, setting: Setting, now: datetime, beside: Sequence[str] 
     periods = Periods(setting.period, now) if setting.period else None
     try:
         with deadlines.within(limits.PLANNING_SECONDS):
-            plans = [_plan(parse(each), planning, periods) for each in (*beside, sql)]
+            plans = [_plan(_parsed(each, setting), planning, periods) for each in (*beside, sql)]
             if dry_runs.is_worth_trying(planning.releases, planning.most_shared_rows, sql):
                 dry_runs.run_without_people(plans[-1].releases, plans[-1].finish, plans[-1].wanted)
     except RecursionError:
@@ -131,6 +132,13 @@ def plan_query(sql: str, setting: Setting, now: datetime, beside: Sequence[str] 
         valid_until=min(filter(None, ends), default=None),
         periods=periods.read if periods else None,
     )
+
+
+def _parsed(sql: str, setting: Setting) -> Node:
+    syntax = parse(sql)
+    if setting.dataset:
+        check_dataset(syntax, setting.dataset)
+    return syntax
 
 
 def _plan(syntax: Node, planning: Planning, periods: Periods | None) -> Plan:
