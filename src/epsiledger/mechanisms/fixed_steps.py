@@ -164,7 +164,10 @@ class Curve:
         while high - low > 1e-9 * high + 1e-15:
             mu = (low + high) / 2
             covered = ndtr(mu / 2 - at / mu) - np.exp(at + log_ndtr(-mu / 2 - at / mu))
-            low, high = (low, mu) if (covered >= needed).all() else (mu, high)
+            if (is_covered := covered >= needed).all():
+                high = mu
+            else:  # what this μ covers, every larger one does
+                low, needed, at = mu, needed[~is_covered], at[~is_covered]
         return _rounded_up(high * (1 + 1e-6))
 
     def _deltas_below(self, last: float) -> Floats:
