@@ -1,6 +1,7 @@
 """Bind one SELECT, clause by clause in the order that SQL evaluates them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sqlglot import exp
 
@@ -88,11 +89,17 @@ def _filter(clause: Node | None, block: Block) -> None:
             block.relation = filtered(block.relation, condition)
 
 
+def _spelling(scope: Scope, column: exp.Column) -> str:
+    table = name_of(column.args["table"]) if column.table else None
+    found = scope.find(name_of(column.this), table)
+    return found.name if found else name_of(column.this)
+
+
 def _outputs(node: Node, scope: Scope) -> list[Output]:
     if isinstance(node, exp.Alias):
         return [Output(name_of(node.args["alias"]), node.this)]
     if not isinstance(node, exp.Star) and not (isinstance(node, exp.Column) and node.is_star):
-        return [Output(default_name(node, scope), node)]
+        return [Output(default_name(node, partial(_spelling, scope)), node)]
     table = name_of(node.args["table"]) if node.args.get("table") else None
     allow_only(node.this if table else node)
     if table and not scope.visible(table):

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from epsiledger.analytics_backends.binder.parse import Node
+from epsiledger.analytics_backends.binder.output_names import WITHOUT_PARENTHESES
+from epsiledger.analytics_backends.binder.parse import Node, trim_function
 from epsiledger.errors import QueryRefused
 from epsiledger.gateway.catalogs.builtin.types import INTEGERS, element_of
 from epsiledger.gateway.catalogs.translation.casts import cast, common_type, held_as, settled
@@ -12,17 +13,6 @@ from epsiledger.gateway.catalogs.translation.scope import Scope, Value
 from epsiledger.gateway.catalogs.translation.signatures import AGGREGATES, FUNCTIONS
 
 RECORD_OF = "record of "  # with an element's type: a row of _pg_expandarray
-
-_WITHOUT_PARENTHESES: dict[type[Node], str] = {
-    exp.CurrentUser: "current_user",
-    exp.SessionUser: "session_user",
-    exp.CurrentSchema: "current_schema",
-    exp.CurrentCatalog: "current_catalog",
-    exp.CurrentDate: "current_date",
-    exp.CurrentTimestamp: "current_timestamp",
-    exp.Localtimestamp: "localtimestamp",
-}
-_TRIMS = {"LEADING": "ltrim", "TRAILING": "rtrim"}
 
 
 def call_of(node: Node) -> tuple[str, list[Node]] | None:
@@ -39,14 +29,14 @@ def call_of(node: Node) -> tuple[str, list[Node]] | None:
         case exp.Column(table="", this=exp.Identifier(quoted=False)):
             return (name, []) if (name := node.name.lower()) in ("user", "current_role") else None
         case exp.Trim():
-            return _TRIMS.get(node.text("position").upper(), "btrim"), given("this", "expression")
+            return trim_function(node), given("this", "expression")
         case exp.Substring():
             return "substring", given("this", "start", "length")
         case exp.StrPosition():
             return "strpos", given("this", "substr")
         case exp.Pow():
             return "power", given("this", "expression")
-    return (_WITHOUT_PARENTHESES[type(node)], []) if type(node) in _WITHOUT_PARENTHESES else None
+    return (WITHOUT_PARENTHESES[type(node)], []) if type(node) in WITHOUT_PARENTHESES else None
 
 
 def apply(

@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from epsiledger.analytics_backends.binder.output_names import default_name
 from epsiledger.analytics_backends.binder.parse import (
     Node,
     allow_only,
     name_of,
     too_deep,
     unsupported,
-    unwrap,
 )
 from epsiledger.errors import QueryRefused
 from epsiledger.gateway.catalogs.builtin.relations import Relation
 from epsiledger.gateway.catalogs.builtin.types import TYPES, element_of
 from epsiledger.gateway.catalogs.parsing import parse
-from epsiledger.gateway.catalogs.translation.calls import call_of
 from epsiledger.gateway.catalogs.translation.casts import (
     cast,
     common_type,
@@ -154,42 +153,16 @@ def _outputs(nodes: Sequence[Node], scope: Scope) -> tuple[list[str], list[Value
             values += map(scope.statement.read, fields)
         else:
             value = translate(node.unalias(), scope)
-            names.append(_column_name(node) or _fallback_name(node))
+            names.append(default_name(node, type_name=_type_name))
             values.append(value if value.parameter is None else settled(value, scope))
         if len(names) > _MOST_COLUMNS:
             raise QueryRefused(f"A SELECT can have at most {_MOST_COLUMNS:,} columns.")
     return names, values
 
 
-def _column_name(node: Node) -> str | None:
-    if (called := call_of(node)) and not isinstance(node, exp.Pow):
-        return "position" if isinstance(node, exp.StrPosition) else called[0]
-    match node:
-        case exp.Alias():
-            return name_of(node.args["alias"])
-        case exp.Column():
-            return name_of(node.this)
-        case exp.Dot():
-            return node.name
-        case exp.Array() | exp.Exists() | exp.Extract():
-            return node.key
-        case exp.Case():
-            return _column_name(node.args["default"]) if node.args.get("default") else None
-        case exp.Select():
-            return _column_name(node.expressions[0])
-        case (
-            exp.Paren() | exp.Cast() | exp.Bracket() | exp.Filter() | exp.Window() | exp.Subquery()
-        ):
-            return _column_name(node.this)
-    return None
-
-
-def _fallback_name(node: Node) -> str:
-    node = unwrap(node)
-    if isinstance(node, exp.Cast):
-        kind = written_type(node.args["to"])
-        return element_of(kind) or kind
-    return node.key if isinstance(node, exp.Case | exp.Interval) else "?column?"
+def _type_name(written: Node) -> str:
+    kind = written_type(written)
+    return element_of(kind) or kind
 
 
 def _key(node: Node, outputs: Sequence[str], scope: Scope) -> str:
