@@ -7,6 +7,7 @@ import psycopg
 import pytest
 from psycopg import errors
 
+from epsiledger.gateway.wire.prices import price_in_comments
 from tests.wire.clients import BY_REGION, SYNC, bind, describe, execute, only, parse, query
 
 FRESH = f"/* fresh = on */ {BY_REGION}"
@@ -132,12 +133,37 @@ def test_a_question_is_refused_where_no_rows_would_be_a_wrong_answer(connection,
 
 
 @pytest.mark.parametrize(
-    "comment", ["epsilon: 0.01", "Epsilon 0.01", "+ epsilon = .01", "cheap, epsilon='0.01'"]
+    "comment",
+    [
+        "epsilon: 0.01",
+        "Epsilon 0.01",
+        "+ epsilon = .01",
+        "cheap, epsilon='0.01'",
+        "set epsilon = 0.01",
+        '{"epsilon": 0.01}',
+        "error: 2%",
+    ],
 )
 def test_a_price_that_is_written_wrongly_does_not_cost_the_default(wire, connection, comment):
     with wire.charging() as entries, pytest.raises(psycopg.errors.SyntaxError, match="epsilon"):
         connection.execute(f"/* {comment} */ {COUNT} WHERE age = 19")
     assert entries == []
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        " SET epsilon = 0.5;",
+        " delta = this month - last month",
+        " error = (actual - forecast)",
+        " error: 404 is the commonest",
+        " the margin of error: 2%",
+        " Metabase:: userID: 1 queryType: native queryHash: 0e5",
+        ' {"app": "dbt", "node_id": "model.shop.epsilon_2024"} ',
+    ],
+)
+def test_an_ordinary_comment_is_neither_a_price_nor_refused(comment):
+    assert price_in_comments([comment]) == {}
 
 
 def test_a_cancel_returns_at_once_and_its_answer_is_kept(wire, connection):

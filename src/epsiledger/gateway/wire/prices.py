@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import filterfalse
 
 from epsiledger.gateway.messages import QueryRequest
 from epsiledger.gateway.wire.errors import State, WireError
@@ -19,7 +20,14 @@ ALLOWED = {
 _PAIR = re.compile(
     rf"\s*+(?:{re.escape(PREFIX)})?({'|'.join(ALLOWED)})\s*+=\s*+'?([^\s,;']*+)'?\s*+[,;]?"
 )
-_NEARLY_A_PRICE = re.compile(r"(?:^\W*+epsilon\s|\bepsilon\s*+[=:])\s*+'?\.?\d")
+_NEARLY_A_PRICE = re.compile(
+    r"""(?:^\W*+epsilon\s|\bepsilon["']?\s*+[=:])\s*+["']?\.?\d"""
+    r"|^\W*+error\W++[\d.]++\s*+%\W*+$"  # without the %, it may be an error's code
+)
+# A statement that is commented out, or a note such as `delta = this month - last month`.
+_NO_PRICE = re.compile(
+    r"\s*+(?:set\s[^;]*+;\s*+$|(?:delta|error)\s*+=\s*+[a-z(](?!.*epsilon))", re.S
+)
 
 
 def _value(name: str, written: str) -> float | bool | str:
@@ -49,7 +57,7 @@ def checked_price(name: str, written: str, otherwise: str = "") -> str:
 def price_in_comments(comments: Iterable[str]) -> dict[str, str]:
     """What looks like a price must be one throughout, or a slip would cost the default."""
     price: dict[str, str] = {}
-    for comment in map(str.lower, comments):
+    for comment in filterfalse(_NO_PRICE.match, map(str.lower, comments)):
         position = 0
         while pair := _PAIR.match(comment, position):
             name, position = pair[1], pair.end()
