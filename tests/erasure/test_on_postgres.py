@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from sqlmodel import select
 
-from epsiledger.errors import SourceUnavailable
+from epsiledger.errors import SetupError, SourceUnavailable
 from epsiledger.gateway.erasures.filing import file_request
 from epsiledger.gateway.erasures.kept_ids import KEY_VARIABLE
 from epsiledger.gateway.gateway import Gateway
@@ -40,8 +40,11 @@ def test_the_largest_request_holds_on_every_gateway(postgres, monkeypatch):
         assert total(other, "t") == 7
         people = (7, "éva", "a\"'},\\", "NULL", *(f"p{n}" for n in range(MOST_PEOPLE - 4)))
         file = partial(file_request, one, one.caller("cora"), Filing(people=people, at_once=True))
-        monkeypatch.setenv(KEY_VARIABLE, "too short")
+        monkeypatch.delenv(KEY_VARIABLE, raising=False)
         with pytest.raises(SourceUnavailable, match=KEY_VARIABLE):
+            file()
+        monkeypatch.setenv(KEY_VARIABLE, f"too-short {secrets.token_hex(16)}")
+        with pytest.raises(SetupError, match=KEY_VARIABLE):
             file()
         monkeypatch.setenv(KEY_VARIABLE, old_key := secrets.token_hex(16))
         assert file().number == 1

@@ -10,7 +10,7 @@ import pytest
 
 from epsiledger.errors import SourceUnavailable
 from epsiledger.gateway.erasures.filing import resend
-from epsiledger.gateway.erasures.kept_ids import KEY_FILE
+from epsiledger.gateway.erasures.kept_ids import KEY_FILE, KEY_VARIABLE
 from epsiledger.ledger.tokens import issue_token
 from epsiledger.workflows.erasure_views import Resending
 from tests.console.visitors import Office
@@ -61,3 +61,18 @@ def test_without_its_key_a_gateway_answers_nothing_until_the_ids_are_resent(tmp_
         total(restored)
     resend(restored.gateway, restored.gateway.caller("cora"), request.id, Resending(people=[ID]))
     assert total(restored) == 2
+
+
+def test_ids_resent_under_another_key_never_replace_the_first(tmp_path, open_site, monkeypatch):
+    with duckdb.connect(path := tmp_path / "data.duckdb") as database:
+        database.execute(f"CREATE TABLE t AS FROM (VALUES ('{ID}', 1), ('b', 2)) v(id, x)")
+    policy, first, second = policy_for(path, {"t": TABLES["t"]}), "1" * 32, "2" * 32
+    monkeypatch.setenv(KEY_VARIABLE, first)
+    request = erase(open_site(policy), ID, at_once=True)
+
+    monkeypatch.setenv(KEY_VARIABLE, second)
+    gateway = open_site(policy).gateway
+    resend(gateway, gateway.caller("cora"), request.id, Resending(people=["mistyped"]))
+    for keys in (first, f"{second} {first}"):
+        monkeypatch.setenv(KEY_VARIABLE, keys)
+        assert total(open_site(policy)) == 2

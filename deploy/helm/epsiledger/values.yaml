@@ -13,8 +13,9 @@ graceSeconds: 60
 policy: ""
 
 # A Secret whose keys become the environment. Required, with EPSILEDGER_LEDGER and
-# EPSILEDGER_ERASURE_KEY. It may add any source's ${VARIABLE}, EPSILEDGER_METRICS_TOKEN,
-# EPSILEDGER_WEBHOOK_SECRET and EPSILEDGER_OIDC_CLIENT_SECRET.
+# EPSILEDGER_ERASURE_KEY, which `openssl rand -hex 24` makes and a restore needs. It may add any
+# source's ${VARIABLE}, EPSILEDGER_METRICS_TOKEN, EPSILEDGER_WEBHOOK_SECRET and
+# EPSILEDGER_OIDC_CLIENT_SECRET.
 secret: ""
 
 # A Secret of type kubernetes.io/tls. Required, unless withoutTls is true.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from epsiledger.cli.owner import DEFAULT_STATE, open_ledger
 from epsiledger.gateway.admission import Shares
+from epsiledger.gateway.erasures.kept_ids import keys_in_variable
 from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.governance.paths import load_policy
 from epsiledger.gateway.monitoring.logs import configure_logs
@@ -34,6 +35,7 @@ def run_gateway(
     path: Path, state: Path | None, url: str | None, listening: Listening, shares: Shares
 ) -> None:
     configure_logs()
+    keys_in_variable()  # a bad one stops the start, and not the first erasure
     policy = load_policy(path)
     for warning in policy.warnings():
         log.warning(warning)

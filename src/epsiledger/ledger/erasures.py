@@ -42,7 +42,7 @@ class KeptIds(SQLModel, table=True):
     __tablename__ = "erased_ids"
 
     erasure_id: str = Field(primary_key=True, foreign_key="erasure.id")
-    sealed: bytes  # under a key that is not in the ledger
+    sealed: bytes  # a line for each sending, under a key that is not in the ledger
 
 
 class Withdrawal(SQLModel, table=True):

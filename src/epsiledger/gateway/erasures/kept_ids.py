@@ -16,7 +16,7 @@ from pathlib import Path
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from sqlmodel import Session, col, select
 
-from epsiledger.errors import SourceUnavailable
+from epsiledger.errors import SetupError, SourceUnavailable
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.erasures import KeptIds
 from epsiledger.workflows.parties.disks import write_durably
@@ -36,27 +36,42 @@ def keep_ids(ledger: Ledger, session: Session, erasure: str, ids: Collection[str
             f"Whoever runs it must give every gateway the same {KEY_VARIABLE}, of at least "
             f"{_SHORTEST_KEY} random characters.",
         )
-    sealed = keys.encrypt(json.dumps(list(ids)).encode())
-    session.merge(KeptIds(erasure_id=erasure, sealed=sealed))
+    # Nothing is replaced: resent ids may be wrong, and another gateway may open the earlier ones.
+    row = session.get(KeptIds, erasure) or KeptIds(erasure_id=erasure, sealed=b"")
+    row.sealed += keys.encrypt(json.dumps(list(ids)).encode()) + b"\n"
+    session.add(row)
 
 
-def kept_ids(ledger: Ledger, session: Session, erasures: Collection[str]) -> dict[str, list[str]]:
+def kept_ids(ledger: Ledger, session: Session, erasures: Collection[str]) -> dict[str, set[str]]:
     """By request, of those that the ledger has and this gateway's key opens."""
     rows = session.exec(select(KeptIds).where(col(KeptIds.erasure_id).in_(erasures))).all()
-    found = {}
+    found: dict[str, set[str]] = {}
     if rows and (keys := _keys(ledger)):
         for row in rows:
-            with suppress(InvalidToken):
-                found[row.erasure_id] = json.loads(keys.decrypt(row.sealed))
+            for token in row.sealed.splitlines():
+                with suppress(InvalidToken):
+                    ids = json.loads(keys.decrypt(token))
+                    found.setdefault(row.erasure_id, set()).update(ids)
     return found
+
+
+def keys_in_variable() -> list[str]:
+    """Passing over a weak one would seal ids under another key than the one that is backed up."""
+    texts = os.environ.get(KEY_VARIABLE, "").split()
+    if any(len(each) < _SHORTEST_KEY for each in texts):
+        raise SetupError(
+            f"Each key in {KEY_VARIABLE} needs at least {_SHORTEST_KEY} random characters, and a "
+            "space begins another key. `openssl rand -hex 24` makes one."
+        )
+    return texts
 
 
 def _keys(ledger: Ledger) -> MultiFernet | None:
     """The first encrypts, and any decrypts."""
-    texts = os.environ.get(KEY_VARIABLE, "").split()
+    texts = keys_in_variable()
     if ledger.folder and (file := ledger.folder / KEY_FILE).exists():
         texts += file.read_text().split()
-    hashed = [hashlib.sha256(each.encode()) for each in texts if len(each) >= _SHORTEST_KEY]
+    hashed = [hashlib.sha256(each.encode()) for each in texts]
     keys = [Fernet(base64.urlsafe_b64encode(each.digest())) for each in hashed]
     return MultiFernet(keys) if keys else None
 
