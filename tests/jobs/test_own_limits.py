@@ -62,9 +62,10 @@ class North:
 
     def run(self, offer):
         setting, terms = Setting.model_validate(offer.setting), Terms.model_validate(offer.terms)
-        check_offer(self.own, offer, read_spec(offer.spec), setting, terms)
+        own_terms = check_offer(self.own, offer, read_spec(offer.spec), setting, terms)
         with self.holding(offer):
             Account(self.own).charge(offer, terms)
+        return own_terms
 
     def holding(self, offer):
         return Account(self.own).holding(offer, Terms.model_validate(offer.terms))
@@ -138,6 +139,18 @@ def test_forged_approvals_and_terms_get_nothing(north, offered, cause):
     with pytest.raises(JobFailed, match=cause):
         north.run(north.offer(**offered))
     assert north.spent == 0
+
+
+def test_the_last_digits_of_an_offer_never_go_against_it(north, monkeypatch):
+    kind = type(read_spec(probe()))
+    plain, noisy = kind.terms, {"figures": {"noise": 2.0}}
+    monkeypatch.setattr(kind, "terms", lambda *given: plain(*given).model_copy(update=noisy))
+    honest, shave = north.offer(epsilon=1), 1 - 1e-7
+    cheaper = honest.terms["price"] | {"epsilon": shave}
+    with pytest.raises(JobFailed, match="not those of the spec"):
+        north.run(north.offer(epsilon=1, terms={"price": cheaper}))
+    quieter = north.offer(epsilon=1, terms={"figures": {"noise": 2 * shave}})
+    assert north.run(quieter).figures == {"noise": 2}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import math
 from importlib.metadata import version
-from typing import Any
 
 from epsiledger.errors import JobFailed, Unauthenticated
 from epsiledger.policy.datasets import Dataset
@@ -24,21 +23,23 @@ def check_release(offer: Offer) -> None:
         )
 
 
-def check_offer(own: PartyFile, offer: Offer, spec: Spec, setting: Setting, terms: Terms) -> None:
-    """After these, the job is within the party's own budget, or its owner has approved it here."""
+def check_offer(own: PartyFile, offer: Offer, spec: Spec, setting: Setting, terms: Terms) -> Terms:
+    """After these, the job is within the party's own budget, or its owner has approved it here.
+    It must run on the terms that are returned, whose figures are the party's own."""
     _check_parties(own, offer, spec, setting)
     if name := setting.holds.get(own.name):
         _check_dataset(own, name, setting.datasets[name])
     account = Account(own)
     account.check_earlier(setting.earlier)
     found = spec.terms(setting.model_copy(update={"proposed": terms.figures}))
-    if not _agree(terms.model_dump(mode="json"), found.model_dump(mode="json")):
+    if not _agree(terms, found):
         raise JobFailed("The gateway's terms are not those of the spec.")
     account.check(offer, terms)
     # What an earlier disclosure left at the party has no noise, and this job may read it.
     in_turn = terms, *(earlier.terms for earlier in setting.earlier.values())
     if any(each.disclosures or not each.price for each in in_turn):
         check_approved_here(own, offer, setting, terms)
+    return found
 
 
 def _check_parties(own: PartyFile, offer: Offer, spec: Spec, setting: Setting) -> None:
@@ -78,16 +79,14 @@ def _check_dataset(own: PartyFile, name: str, dataset: Dataset) -> None:
             )
 
 
-def _agree(told: Any, found: Any) -> bool:
-    """Two kinds of processor can differ in a figure's last digits."""
-    match told, found:
-        case dict(), dict():
-            return told.keys() == found.keys() and all(_agree(told[k], found[k]) for k in told)
-        case list(), list():
-            return len(told) == len(found) and all(map(_agree, told, found))
-        case float(), float():
-            return math.isclose(told, found, rel_tol=1e-6)
-    return bool(told == found)
+def _agree(told: Terms, found: Terms) -> bool:
+    """Two kinds of processor can differ in a figure's last digits, but never in a price's."""
+    return (
+        told.model_dump(mode="json", exclude={"figures"})
+        == found.model_dump(mode="json", exclude={"figures"})
+        and told.figures.keys() == found.figures.keys()
+        and all(math.isclose(told.figures[k], v, rel_tol=1e-6) for k, v in found.figures.items())
+    )
 
 
 def peer_keys(own: PartyFile, offer: Offer, receipt: Receipt) -> dict[str, str]:

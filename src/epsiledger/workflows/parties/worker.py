@@ -82,14 +82,14 @@ class Worker:
         _import_extras(spec)
         # Read first, so that no id arrives between the check of an approval and its use.
         erased = erased_in(own, setting, spec.reads_erased)
-        checks.check_offer(own, offer, spec, setting, terms)
+        own_terms = checks.check_offer(own, offer, spec, setting, terms)
         streams = Streams(own.name, list(spec.parties), self._link.transmit, spec.stall_seconds)
         party = Party(
             name=own.name,
             job=offer.job,
             attempt=offer.attempt,
             setting=setting,
-            terms=terms,
+            terms=own_terms,
             peers=streams,
             held=_open(own, setting, erased, resources) if own.name in setting.holds else None,
             files=own.files,
