@@ -22,6 +22,9 @@ SELECT interval '1 2:03:04', interval '-1 2:00', interval '1 day 5', interval '9
 SELECT date_trunc('hour', timestamptz '2024-10-27 00:30+00', 'Europe/Oslo'), date_trunc('hour', timestamptz '2024-10-27 01:30+00', 'Europe/Oslo'),
        date_trunc('day', timestamptz '2024-10-27 01:30+00', 'Europe/Oslo'), date_trunc('hour', timestamptz '2024-10-27 01:15+00', 'Asia/Kolkata')
 
+-- free: minutes and seconds, where clocks go back by more or less than an hour
+SELECT date_trunc('minute', timestamptz '2024-04-06 14:45:10+00', 'Australia/Lord_Howe'), date_trunc('second', timestamptz '2024-10-26 23:30:10.5+00', 'Antarctica/Troll')
+
 -- answer: the hours of a zone are public keys, across a change of its clocks
 SELECT date_trunc('hour', visited_at, 'Europe/Oslo'), count(*) FROM visits WHERE visited_at BETWEEN '2024-10-26' AND '2024-10-28' GROUP BY 1
 

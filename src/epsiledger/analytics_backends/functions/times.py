@@ -139,8 +139,11 @@ def date_trunc(unit: Expr, moment: Expr, zone: Expr | None = None) -> Expr:
         kind = Type.TIMESTAMP if moment.type is Type.TIMESTAMP else Type.TIMESTAMPTZ
         return call("date_trunc", kind, _timestamp(moment, "date_trunc"), text(grain))
     moment = expect(moment, Type.TIMESTAMPTZ, "date_trunc")
-    start = at_time_zone(zone, date_trunc(unit, at_time_zone(zone, moment)))
-    if grain not in ("second", "minute", "hour"):
+    local_time = at_time_zone(zone, moment)  # which refuses an unknown zone
+    if grain in ("second", "minute"):  # they start at once in every zone
+        return date_trunc(unit, moment)
+    start = at_time_zone(zone, date_trunc(unit, local_time))
+    if grain != "hour":
         return start
     # A time in the hour that clocks repeat is read as the later one.
     earlier = shifted(start, Literal(-3600.0 * SECOND, Type.INTERVAL))
