@@ -61,6 +61,13 @@ def test_a_policy_in_a_code_page_is_refused_with_its_line():
         ("max_rows: 1000", "max_row: 1000", "did you mean `max_rows`"),
         ("epsilon: 2}", "epsilom: 2}", r"line 43, grants.0.epsilom: .* did you mean `epsilon`"),
         ("budget: {", "budget: {zzz: 1, ", "line 4, .*there are: epsilon, delta"),
+        ("epsilon: 2}", "epsilon: }", "line 43: a setting has no value"),
+        ("epsilon: 2}", "epsilon}", "line 43: a setting has no value"),
+        ("size: 200000", "size:", "line 6: a setting has no value"),
+        ("[F, M]", "[F, M, NULL]", "line 31, .*put it in quotes"),
+        ("{type: text}", "{type: text, missing: [NULL]}", "line 22, .*put it in quotes"),
+        ("clinic.duckdb ", r'"C:\Users\clinic.duckdb" ', "line 11.*in single quotes"),
+        ("max_rows: 1000", "  max_rows: 1000", "line 17.*Check its indentation"),
         ("grants:", "grant:", "did you mean `grants`"),
         ("user: ben", "user: benn", r"line 44, grants.1.user: .* did you mean `ben`"),
         ("users:", "frozen: [clinik]\nusers:", "line 37, frozen.0: .* did you mean `clinic`"),
@@ -101,6 +108,27 @@ def test_a_policy_in_a_code_page_is_refused_with_its_line():
 def test_a_fault_is_named(old, new, words):
     with pytest.raises(SetupError, match=words):
         parse_policy(changed(old, new))
+
+
+def test_a_value_that_is_listed_twice_counts_once():
+    assert parse_policy(changed("[F, M]", "[F, M, F]")) == parse_policy(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    "other", [{"schema": "archive"}, {"tables": {"t": {"person": "id"}}}], ids=["schema", "person"]
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_rows_as_people_share_a_population_only_with_the_same_rows(other, order):
+    rows = {"population": "p", "source": "x.duckdb", "tables": {"t": {"person_per_row": True}}}
+
+    def with_second(dataset):
+        datasets = dict([("a", rows), ("b", dataset)][::order])
+        populations = {"p": {"budget": {"epsilon": 1, "delta": 1e-7}}}
+        return parse_policy(json.dumps({"populations": populations, "datasets": datasets}))
+
+    assert len(with_second(rows).datasets) == 2
+    with pytest.raises(SetupError, match="population of its own"):
+        with_second(rows | other)
 
 
 def test_a_fault_in_the_yaml_does_not_quote_its_line():

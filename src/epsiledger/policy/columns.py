@@ -19,6 +19,8 @@ from pydantic import (
     model_validator,
 )
 
+from epsiledger.policy.faults import NULL_IS_NO_VALUE
+
 LARGEST_BOUND = 1e100
 
 
@@ -96,7 +98,8 @@ class Column(Model):
     def _read_as_type(cls, written: tuple[Any, ...] | None, info: ValidationInfo) -> Any:
         if written is None or "type" not in info.data:
             return written
-        return tuple(_read(value, info.data["type"]) for value in written)
+        read = [_read(value, info.data["type"]) for value in written]
+        return tuple(dict.fromkeys(read) if info.field_name == "values" else read)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -112,6 +115,8 @@ class Column(Model):
 
 
 def _read(value: Any, kind: ColumnType) -> Any:
+    if value is None:
+        raise ValueError(NULL_IS_NO_VALUE)
     # pydantic would take a bare number, such as a year, for seconds since 1970.
     is_iso = re.match(r"\d{4}-\d\d-\d\d", str(value))
     if kind in (ColumnType.DATE, ColumnType.TIMESTAMP) and not is_iso:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import accumulate, chain
 from typing import Any, TypeVar
 
 import yaml
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from epsiledger.errors import SetupError
-from epsiledger.policy.faults import Location, Misplaced, nearest
+from epsiledger.policy.faults import NULL_IS_NO_VALUE, Location, Misplaced, nearest
 from epsiledger.policy.redaction import redact_url
 
 M = TypeVar("M", bound=BaseModel)
@@ -27,11 +28,13 @@ _MISTYPED = {
     r"\xa0.*|.*\xa0": "a no-break space is next to a value; type an ordinary space",
     r"-?[1-9]\d{0,2}\.000": "a number can be read in two ways; write it as 1 or as 1000",
 }
-_STRAY = {
+_FIXES = {  # by what is found in a line that cannot be read, or in the fault's text
     "\t": "Indent with spaces, and not with tabs.",
     "\xa0": "Replace its no-break spaces with ordinary ones.",
     "```": "Delete the lines with ```.",
     "//": "A comment starts with #.",
+    ":\\": "Put a path with backslashes in single quotes.",
+    "mapping values are not": "Check its indentation, and put a value that holds `: ` in quotes.",
 }
 _MESSAGES = {
     "model_type": "expected settings here, as `name: value`",
@@ -97,9 +100,8 @@ def load_document(text: str | bytes, noun: str) -> tuple[Any, yaml.Node | None]:
         faults = "; ".join(f"line {mark.line + 1}: {what}" for mark, what in marks if mark and what)
         lines = text.splitlines()
         near = "".join("".join(lines[mark.line : mark.line + 1]) for mark, _ in marks if mark)
-        fixes = "".join(
-            f" {fix}" for stray, fix in _STRAY.items() if stray in near.replace("://", "")
-        )
+        clues = faults + near.replace("://", "")
+        fixes = "".join(f" {fix}" for clue, fix in _FIXES.items() if clue in clues)
         raise SetupError(f"The {noun} is not valid YAML: {faults}.{fixes}") from None
     except yaml.YAMLError as error:
         raise SetupError(f"The {noun} is not valid YAML: {error}") from None
@@ -118,16 +120,22 @@ def _as_text(saved: str | bytes, noun: str) -> str:
     return text.replace("\t", " ") if text.lstrip("\ufeff \t\r\n").startswith("{") else text
 
 
-def _check_size(root: yaml.Node | None, noun: str) -> None:
-    waiting, count = [root], 0
+def _nodes(root: yaml.Node | None) -> Iterator[yaml.Node]:
+    """With every alias written out, and so without end if one holds itself."""
+    waiting = [iter([root] if root else [])]
     while waiting:
-        node = waiting.pop()
-        if isinstance(node, yaml.CollectionNode):
-            is_mapping = isinstance(node, yaml.MappingNode)
-            waiting += [part for pair in node.value for part in pair] if is_mapping else node.value
-            count += len(node.value)
-        if count > _MOST_VALUES:
-            raise SetupError(f"With its aliases, the {noun} has over {_MOST_VALUES:,} values.")
+        for node in waiting.pop():
+            yield node
+            if isinstance(node, yaml.MappingNode):
+                waiting.append(chain.from_iterable(node.value))
+            elif isinstance(node, yaml.SequenceNode):
+                waiting.append(iter(node.value))
+
+
+def _check_size(root: yaml.Node | None, noun: str) -> None:
+    sizes = (len(node.value) for node in _nodes(root) if isinstance(node, yaml.CollectionNode))
+    if any(count > _MOST_VALUES for count in accumulate(sizes)):
+        raise SetupError(f"With its aliases, the {noun} has over {_MOST_VALUES:,} values.")
 
 
 def read_as(
@@ -138,6 +146,12 @@ def read_as(
     except ValidationError as error:
         faults = describe_faults(error, model, root)
         raise SetupError(f"The {noun} is not valid:\n{faults}") from None
+
+
+def blank_lines(root: yaml.Node | None) -> list[int]:
+    """Where a setting is named and given no value."""
+    scalars = (node for node in _nodes(root) if isinstance(node, yaml.ScalarNode))
+    return [node.start_mark.line + 1 for node in scalars if not (node.value or node.style)]
 
 
 def describe_faults(error: ValidationError, model: type[BaseModel], root: yaml.Node | None) -> str:
@@ -158,6 +172,8 @@ def _message(fault: ErrorDetails, model: type[BaseModel]) -> str:
     where, kind = fault["loc"], fault["type"]
     if kind == "extra_forbidden" and str(where[-1]).isdigit():
         return "a comma has cut a number in two; write it as 0.5 or 1000"
+    if kind == "string_type" and fault["input"] is None:
+        return NULL_IS_NO_VALUE
     if kind == "extra_forbidden":
         names = _settings_at(where[:-1], model)
         fix = nearest(str(where[-1]), names) or f"there are: {', '.join(names)}"

@@ -53,7 +53,9 @@ class Enclave(Model):
         return self
 
     def warnings(self, party: str) -> list[str]:
+        if not self.test_root:
+            return []
         return [
             f"The enclave `{party}` is trusted under a TEST ROOT. No hardware protects the rows "
             "that are sent to it: whoever runs it can read them."
-        ] * bool(self.test_root)
+        ]

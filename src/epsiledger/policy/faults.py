@@ -5,6 +5,8 @@ from difflib import get_close_matches
 
 Location = tuple[str | int, ...]
 
+NULL_IS_NO_VALUE = "null stands for no value; leave it out, or put it in quotes if it is text"
+
 
 class Misplaced(ValueError):
     """A fault that a model finds in one of its parts."""

@@ -1,7 +1,7 @@
 """A whole policy: populations and their budgets, datasets, users and grants."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Annotated, Literal, Self
 
@@ -156,37 +156,17 @@ class Policy(Model):
         for name, dataset in self.datasets.items():
             if dataset.party is not None:
                 _check_listed(("datasets", name, "source"), dataset.party, self.parties, "parties")
-        for name, population in self.populations.items():
-            own = [each for each, dataset in self.datasets.items() if dataset.population == name]
-            for at, dataset_name in enumerate(population.disjoint):
-                if dataset_name not in own:
-                    where = ("populations", name, "disjoint", at)
-                    raise Misplaced(where, f"`{dataset_name}` is not a dataset of `{name}`")
         return self
 
     @model_validator(mode="after")
-    def _check_rows_as_people(self) -> Self:
-        """Rows cannot be traced from table to table, so they share a population only with
-        datasets that have other people."""
-        for population in self.populations:
-            tables = {
-                (dataset.source, name): dataset.tables[name]
-                for dataset in self.datasets.values()
-                if dataset.population == population
-                for name in dataset.private_tables
-            }
-            is_apart = all(
-                name in self.populations[population].disjoint and len(dataset.private_tables) == 1
-                for name, dataset in self.datasets.items()
-                if dataset.population == population
-            )
-            for (_, name), table in tables.items():
-                if table.person_per_row and len(tables) > 1 and not is_apart:
-                    raise Misplaced(
-                        ("populations", population),
-                        f"table `{name}` has `person_per_row`, so it needs a population of its "
-                        f"own, but `{population}` has other private tables",
-                    )
+    def _check_populations(self) -> Self:
+        for name, population in self.populations.items():
+            own = {each: held for each, held in self.datasets.items() if held.population == name}
+            for at, dataset in enumerate(population.disjoint):
+                if dataset not in own:
+                    where = ("populations", name, "disjoint", at)
+                    raise Misplaced(where, f"`{dataset}` is not a dataset of `{name}`")
+            _check_rows_as_people(name, own, population.disjoint)
         return self
 
     @model_validator(mode="after")
@@ -269,6 +249,27 @@ class Policy(Model):
                     fate = "each row is protected, and not someone who has several"
                     notes.append(f"In `{name}`, table `{table}`: {fate}.")
         return notes
+
+
+def _check_rows_as_people(
+    population: str, datasets: Mapping[str, Dataset], disjoint: Collection[str]
+) -> None:
+    """Rows cannot be traced from table to table, so they share a population only with datasets
+    that have other people."""
+    if all(name in disjoint and len(each.private_tables) == 1 for name, each in datasets.items()):
+        return
+    readings = {
+        (dataset.source, dataset.source_schema, table, dataset.tables[table].person_per_row)
+        for dataset in datasets.values()
+        for table in dataset.private_tables
+    }
+    by_rows = [table for *_, table, person_per_row in readings if person_per_row]
+    if by_rows and len(readings) > 1:
+        raise Misplaced(
+            ("populations", population),
+            f"table `{min(by_rows)}` has `person_per_row`, so it needs a population of its own, "
+            f"but `{population}` has other private tables",
+        )
 
 
 def _check_listed(where: Location, name: str, names: Collection[str], section: str) -> None:

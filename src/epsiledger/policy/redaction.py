@@ -13,7 +13,6 @@ if TYPE_CHECKING:  # a client reads specs with this, and has no need of the mech
 MASK = "********"
 
 _VARIABLE = re.compile(r"\$\{\w+\}")
-_SECRET_NAME = re.compile(r"secret|password|token|_key$")
 _SECRET_PARAMETER = re.compile(
     r"([?&;\s](?=[^=?&;\s]*(?:pass|secret|token|key|%))[^=?&;\s]*+=)([^&]*)", re.I
 )
@@ -44,9 +43,6 @@ def _redact_text(where: Location, text: str) -> str:
         return redact_url(text) if where[2:] == ("source",) else text
     if where[0] == "alerts" and "://" in text:  # many receivers take a secret path for a password
         return _AFTER_HOST.sub(_mask, redact_url(text))
-    name = str(where[-1])
-    if _SECRET_NAME.search(name) and not name.endswith(("_variable", "_url", "_claim")):
-        return text if _VARIABLE.fullmatch(text) else MASK
     return redact_url(text) if "://" in text else text
 
 
