@@ -12,6 +12,9 @@ import pytest
 import yaml
 
 from epsiledger.cli.drafting import _source
+from epsiledger.gateway.advice.spending import Wish
+from epsiledger.mechanisms.fixed_steps import Steps, price_steps
+from epsiledger.policy.parse import parse_policy
 from tests.support.gateways import EPSILEDGER, clinic_policy, run
 
 ROWS = "Who,Town,Spend,Seen\n" + "".join(
@@ -34,6 +37,17 @@ def test_init_copies_names_and_types_and_no_value(people):
         {n: {"type": t} for n, t in types.items()},
     )
     assert not re.search("Secretville|731|2031|id1", draft.replace(str(people), ""))
+
+
+def test_a_draft_suits_ten_million_people_and_buys_what_the_advisor_says(people):
+    draft = run("init", people, "--person", "who", check=True).stdout
+    policy = parse_policy(draft.replace("# size: 100000", "size: 10000000"))
+    (population,) = policy.populations.values()
+    assert population.size == 10**7 and not policy.warnings()
+    budget = population.budget_of(population.budget.epsilon)
+    assert budget == Wish(epsilon=3).budget
+    sampled = price_steps(budget, 1, None, Steps(count=100, rate=0.01))
+    assert sampled.price.curve is not None
 
 
 def test_init_makes_no_table_public_and_keeps_passwords_out(clinic_url):

@@ -45,8 +45,8 @@ def test_from_init_to_a_refusal_that_outlives_a_restart(shared, serve, file):
     ).stdout
     ((table, _),) = next(iter(yaml.safe_load(draft)["datasets"].values()))["tables"].items()
     served, sql = serve(draft), f"SELECT count(*) FROM {table}"
-    statuses = [served.query(sql, "analyst", fresh=True).status_code for _ in range(15)]
-    assert statuses == [200] * 14 + [403]
+    statuses = [served.query(sql, "analyst", fresh=True).status_code for _ in range(13)]
+    assert statuses == [200] * 12 + [403]
     served.kill()
     served.start()
     assert served.query(sql, "analyst", fresh=True).json()["code"] == "budget_spent"

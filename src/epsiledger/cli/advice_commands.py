@@ -22,6 +22,7 @@ from epsiledger.gateway.advice.questions import (
     Unanswered,
     Work,
 )
+from epsiledger.policy.defaults import USUAL_DELTA
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -194,7 +195,7 @@ def traffic(
 @app.command()
 def budget(
     epsilon: Annotated[float, typer.Option(help="The budget's.")],
-    delta: Annotated[float, typer.Option(help="The budget's.")] = 1e-6,
+    delta: Annotated[float, typer.Option(help="The budget's.")] = USUAL_DELTA,
     composition: Annotated[str, typer.Option(help="gdp, advanced or basic.")] = "gdp",
     mechanism: Annotated[str, typer.Option(help="auto, laplace or gaussian.")] = "auto",
     queries: Annotated[int | None, typer.Option(help="The error, if it must buy so many.")] = None,

@@ -15,6 +15,7 @@ from epsiledger.errors import SetupError
 from epsiledger.policy.addresses import is_path
 from epsiledger.policy.columns import SPELLINGS, Column, ColumnType
 from epsiledger.policy.datasets import match_name
+from epsiledger.policy.defaults import USUAL_DELTA
 from epsiledger.policy.redaction import redact_url
 
 _SOURCE_VARIABLE = "EPSILEDGER_SOURCE"
@@ -48,7 +49,7 @@ def draft_policy(source: str, schema: str | None, person: str | None) -> str:
     for population in populations.values():
         lines += [
             f"  {as_scalar(population)}:",
-            "    budget: {epsilon: 3, delta: 1.0e-6}  # for life, over every user and dataset",
+            f"    budget: {budget_line(3)}  # for life, over every user and dataset",
             "    # size: 100000  # roughly how many people, if that is public; it checks the delta",
         ]
     lines.append("\ndatasets:")
@@ -60,6 +61,10 @@ def draft_policy(source: str, schema: str | None, person: str | None) -> str:
         lines += (f"      {line}" for line in _tables(its_tables, person))
     grants = (f"  - {{user: analyst, dataset: {as_scalar(name)}}}\n" for name in datasets)
     return "\n".join(lines) + "\n" + _PEOPLE + "".join(grants)
+
+
+def budget_line(epsilon: float) -> str:
+    return f"{{epsilon: {epsilon:g}, delta: {USUAL_DELTA:.1e}}}"
 
 
 def draft_own_dataset(party: str, source: str, schema: str | None, person: str | None) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import httpx
 
-from epsiledger.cli.drafting import as_scalar
+from epsiledger.cli.drafting import as_scalar, budget_line
 from epsiledger.cli.entries import Entry, OfferedDataset
 from epsiledger.client.calls import Client, RequestFailed
 from epsiledger.errors import SetupError
@@ -20,7 +20,7 @@ name: {name}
 gateways: [{url}]
 {certificates}ledger_key: "{ledger_key}"  # it signs charges; confirm it with the gateway's operator
 owners: [{owner}]  # whose approval this party accepts
-budget: {{epsilon: {epsilon:g}, delta: 1.0e-6}}  # for life, over all jobs, whatever the policy says
+budget: {budget}  # for life, over all jobs, whatever the policy says
 
 peers:  # `epsiledger party pin` adds them
 
@@ -40,10 +40,11 @@ def write_party_file(
 ) -> PartyFile:
     trusted = f"certificates: {as_scalar(str(certificates.resolve()))}\n" if certificates else ""
     given = {"name": as_scalar(name), "url": as_scalar(url), "owner": as_scalar(owner)}
-    given |= {"certificates": trusted, "datasets": "".join(f"  {line}\n" for line in dataset)}
-    unsigned = _TEMPLATE.format(**given, epsilon=epsilon, ledger_key="0" * 64)
+    given |= {"certificates": trusted, "budget": budget_line(epsilon)}
+    given |= {"datasets": "".join(f"  {line}\n" for line in dataset)}
+    unsigned = _TEMPLATE.format(**given, ledger_key="0" * 64)
     draft = PartyFile.read(unsigned.encode(), path)
-    text = _TEMPLATE.format(**given, epsilon=epsilon, ledger_key=_ledger_key(draft))
+    text = _TEMPLATE.format(**given, ledger_key=_ledger_key(draft))
     make_key(draft.state)
     path.write_bytes(text.encode())
     return PartyFile.load(path)

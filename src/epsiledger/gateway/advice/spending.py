@@ -14,6 +14,7 @@ from epsiledger.mechanisms.guessing import gain_at_limit
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.mechanisms.pricing import choose_price
 from epsiledger.mechanisms.sums import with_rounding_slack
+from epsiledger.policy.defaults import USUAL_DELTA
 
 _USUAL_COUNTS = (1, 10, 100, 1000, 10_000)
 _CHEAPEST = 1e-16
@@ -26,7 +27,7 @@ class Wish(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     epsilon: _Epsilon
-    delta: Annotated[float, Field(ge=0, lt=1)] = 1e-6
+    delta: Annotated[float, Field(ge=0, lt=1)] = USUAL_DELTA
     composition: Mode = Mode.GDP
     mechanism: Literal["auto", "laplace", "gaussian"] = "auto"
     queries: Annotated[int, Field(ge=1, le=10**9)] | None = None
