@@ -25,6 +25,7 @@ from epsiledger.analytics_backends.binder.parse import (
     is_call,
     name_of,
     shown,
+    table_of,
     trim_function,
     unsupported,
     unwrap,
@@ -104,7 +105,7 @@ def _optional(node: Node, block: Block, name: str) -> Expr | None:
 def _column(node: exp.Column, block: Block) -> Expr:
     if not isinstance(node.this, exp.Identifier) or node.args.get("join_mark"):
         raise unsupported(node)
-    table = name_of(node.args["table"]) if node.table else None
+    table = table_of(node)
     try:
         return block.scope.resolve(name_of(node.this), table).column
     except QueryRefused as missing:

@@ -137,6 +137,12 @@ def name_of(identifier: Node) -> str:
     return identifier.name if identifier.args.get("quoted") else identifier.name.lower()
 
 
+def table_of(column: Node) -> str | None:
+    """The `v` of `v.cost` or `v.*`."""
+    table = column.args.get("table")
+    return name_of(table) if table else None
+
+
 def unwrap(node: Node) -> Node:
     while isinstance(node, exp.Paren):
         node = node.this

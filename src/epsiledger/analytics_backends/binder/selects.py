@@ -23,6 +23,7 @@ from epsiledger.analytics_backends.binder.parse import (
     check_unique,
     name_of,
     shown,
+    table_of,
     unwrap,
 )
 from epsiledger.analytics_backends.binder.scope import Scope, check_columns
@@ -90,8 +91,7 @@ def _filter(clause: Node | None, block: Block) -> None:
 
 
 def _spelling(scope: Scope, column: exp.Column) -> str:
-    table = name_of(column.args["table"]) if column.table else None
-    found = scope.find(name_of(column.this), table)
+    found = scope.find(name_of(column.this), table_of(column))
     return found.name if found else name_of(column.this)
 
 
@@ -100,7 +100,7 @@ def _outputs(node: Node, scope: Scope) -> list[Output]:
         return [Output(name_of(node.args["alias"]), node.this)]
     if not isinstance(node, exp.Star) and not (isinstance(node, exp.Column) and node.is_star):
         return [Output(default_name(node, partial(_spelling, scope)), node)]
-    table = name_of(node.args["table"]) if node.args.get("table") else None
+    table = table_of(node)
     allow_only(node.this if table else node)
     if table and not scope.visible(table):
         raise QueryRefused(f"There is no table `{table}` in the FROM clause.")

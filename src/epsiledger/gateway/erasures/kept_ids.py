@@ -28,9 +28,11 @@ _SHORTEST_KEY = 32
 
 def keep_ids(ledger: Ledger, session: Session, erasure: str, ids: Collection[str]) -> None:
     """The transaction holds the head, so only one gateway makes a key's file."""
-    if not _keys(ledger) and ledger.folder:
+    keys = _keys(ledger)
+    if not keys and ledger.folder:
         write_durably(ledger.folder / KEY_FILE, _write_new_key)
-    if not (keys := _keys(ledger)):
+        keys = _keys(ledger)
+    if not keys:
         raise SourceUnavailable(
             "The gateway has no key to keep these ids under, so nothing was changed.",
             f"Whoever runs it must give every gateway the same {KEY_VARIABLE}, of at least "
