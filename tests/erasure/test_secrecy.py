@@ -20,10 +20,15 @@ from tests.support.gateways import policy_for
 ID = "forget-me-4711"
 
 
-def test_no_route_page_log_or_table_has_an_erased_id(tmp_path, closed_after, caplog):
+@pytest.fixture
+def policy(tmp_path):
     with duckdb.connect(path := tmp_path / "data.duckdb") as database:
         database.execute(f"CREATE TABLE t AS FROM (VALUES ('{ID}', 1), ('b', 2)) v(id, x)")
-    office = closed_after(Office(policy_for(path, {"t": TABLES["t"]}), tmp_path / "state"))
+    return policy_for(path, {"t": TABLES["t"]})
+
+
+def test_no_route_page_log_or_table_has_an_erased_id(policy, tmp_path, closed_after, caplog):
+    office = closed_after(Office(policy, tmp_path / "state"))
     request = erase(office, ID, at_once=True)
     assert total(office) == 2
     known = {"erasure": request.id, "entry_id": office.entries()[0].id, "dataset": "data"}
@@ -48,10 +53,10 @@ def test_no_route_page_log_or_table_has_an_erased_id(tmp_path, closed_after, cap
         assert secret not in dump and secret.encode().hex().upper() not in dump
 
 
-def test_without_its_key_a_gateway_answers_nothing_until_the_ids_are_resent(tmp_path, open_site):
-    with duckdb.connect(path := tmp_path / "data.duckdb") as database:
-        database.execute(f"CREATE TABLE t AS FROM (VALUES ('{ID}', 1), ('b', 2)) v(id, x)")
-    policy, key_file = policy_for(path, {"t": TABLES["t"]}), tmp_path / "state" / KEY_FILE
+def test_without_its_key_a_gateway_answers_nothing_until_the_ids_are_resent(
+    policy, tmp_path, open_site
+):
+    key_file = tmp_path / "state" / KEY_FILE
     request = erase(open_site(policy), ID, at_once=True)
     assert key_file.stat().st_mode & 0o777 == 0o600 and total(open_site(policy)) == 2
 
@@ -63,10 +68,8 @@ def test_without_its_key_a_gateway_answers_nothing_until_the_ids_are_resent(tmp_
     assert total(restored) == 2
 
 
-def test_ids_resent_under_another_key_never_replace_the_first(tmp_path, open_site, monkeypatch):
-    with duckdb.connect(path := tmp_path / "data.duckdb") as database:
-        database.execute(f"CREATE TABLE t AS FROM (VALUES ('{ID}', 1), ('b', 2)) v(id, x)")
-    policy, first, second = policy_for(path, {"t": TABLES["t"]}), "1" * 32, "2" * 32
+def test_ids_resent_under_another_key_never_replace_the_first(policy, open_site, monkeypatch):
+    first, second = "1" * 32, "2" * 32
     monkeypatch.setenv(KEY_VARIABLE, first)
     request = erase(open_site(policy), ID, at_once=True)
 

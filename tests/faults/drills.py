@@ -13,7 +13,6 @@ import psycopg
 import yaml
 from sqlalchemy import text
 
-from epsiledger.ledger.database import system_clock
 from epsiledger.ledger.policies import current_policy
 from epsiledger.ledger.tokens import issue_token
 from epsiledger.policy.models import Policy
@@ -21,7 +20,7 @@ from tests.faults.clients import CAPPED, USERS, Clients
 from tests.faults.evidence import Outage, check_entries, check_replies
 from tests.faults.machinery import GatewayProcess, Link, filled, start_command, wait_for
 from tests.faults.model import exact
-from tests.faults.nodes import open_ledger
+from tests.support.gateways import open_ledger
 from tests.support.policies import apply_policy
 
 _ENTRIES = text('SELECT id, "user", epsilon, policy_version FROM entry ORDER BY sequence')
@@ -52,7 +51,7 @@ class Drill:
             self._gateways.append(gateway)
         for gateway in self._gateways:
             gateway.wait()
-        self._ledger = stack.enter_context(closing(open_ledger(place, system_clock)))
+        self._ledger = stack.enter_context(closing(open_ledger(place)))
         tokens = {user: issue_token(self._ledger, user) for user in USERS}
         self.clients = stack.enter_context(closing(Clients(seed, self._gateways, tokens)))
         self._wait_for_charges()

@@ -10,12 +10,9 @@ from epsiledger.gateway.journal import Journal
 from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.glances import glance
 from epsiledger.ledger.policies import current_policy
+from tests.support.gateways import open_ledger
 
 _UNLIMITED = Shares(user_rate=1e9, user_queries=1000, source_queries=1000)
-
-
-def open_ledger(place, clock, kind=Ledger):
-    return kind.at_url(place, clock) if isinstance(place, str) else kind.in_folder(place, clock)
 
 
 class _SteppedLedger(Ledger):

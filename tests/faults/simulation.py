@@ -24,10 +24,10 @@ from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.policy.models import Policy
 from tests.faults.model import DATASETS, POPULATION_OF, Cap, Model, Rules, exact
-from tests.faults.nodes import Node, open_ledger
+from tests.faults.nodes import Node
 from tests.faults.referee import Referee
 from tests.faults.scheduler import Scheduler
-from tests.support.gateways import Clock
+from tests.support.gateways import Clock, open_ledger
 from tests.support.policies import apply_policy
 
 TEAM_OF = {"ana": 0, "ben": 0, "cai": 1, "dee": 1}

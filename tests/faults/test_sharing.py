@@ -16,7 +16,7 @@ from tests.ledger.conftest import Books
 
 
 def test_an_outdated_order_in_a_batch_leaves_no_balance_behind(tmp_path):
-    with closing(Books(lambda clock: Ledger.in_folder(tmp_path, clock))) as books:
+    with closing(Books(tmp_path)) as books:
         versions = (
             books.apply(grants=[{"user": "ana", "dataset": "clinic", "epsilon": 1}]),
             books.apply(),

@@ -3,10 +3,9 @@ from contextlib import ExitStack, closing
 import pytest
 
 from epsiledger.gateway.identity.provider import SECRET_VARIABLE
-from epsiledger.ledger.database import Ledger
 from tests.identity.offices import Office, office_policy
 from tests.identity.provider import CLIENT_SECRET, Provider
-from tests.support.gateways import Clock
+from tests.support.gateways import Clock, open_ledger
 
 
 @pytest.fixture
@@ -17,7 +16,7 @@ def open_office(clinic_file, tmp_path, request):
         url = request.getfixturevalue("postgres").new_database()
 
     def start(**sign_in):
-        ledger = Ledger.at_url(url, clock) if url else Ledger.in_folder(tmp_path / "state", clock)
+        ledger = open_ledger(url or tmp_path / "state", clock)
         return stack.enter_context(closing(Office(ledger, office_policy(clinic_file, **sign_in))))
 
     with ExitStack() as stack:

@@ -5,20 +5,19 @@ from contextlib import closing
 import pytest
 
 from epsiledger.ledger.charges import Order, charge
-from epsiledger.ledger.database import Ledger
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.policy.models import Policy
-from tests.support.gateways import Clock
+from tests.support.gateways import Clock, open_ledger
 from tests.support.policies import apply_policy
 
 
 class Books:
     """A ledger under a small policy in basic mode, where epsilons simply add."""
 
-    def __init__(self, open_ledger):
+    def __init__(self, place):
         self.clock = Clock()
-        self.open_ledger = lambda: open_ledger(self.clock)
+        self.open_ledger = lambda: open_ledger(place, self.clock)
         self.ledger = self.open_ledger()
 
     def apply(self, datasets=None, grants=None, budget=1, composition="basic", also=(), team="t"):
@@ -60,8 +59,6 @@ def where(request, tmp_path):
 
 @pytest.fixture
 def books(where):
-    option, place = where
-    opener = Ledger.in_folder if option == "--state" else Ledger.at_url
-    with closing(Books(lambda clock: opener(place, clock))) as opened:
+    with closing(Books(where[1])) as opened:
         opened.apply()
         yield opened

@@ -8,11 +8,9 @@ import pytest
 import yaml
 
 from epsiledger.ledger.audit import list_entries, verify
-from epsiledger.ledger.database import system_clock
 from epsiledger.ledger.tokens import issue_token
 from tests.faults.machinery import GatewayProcess
-from tests.faults.nodes import open_ledger
-from tests.support.gateways import clinic_policy
+from tests.support.gateways import clinic_policy, open_ledger
 
 CLIENTS, QUERIES, AFFORDABLE = 32, 96, 60
 QUERY = {"sql": "SELECT region, sum(cost) FROM visits GROUP BY 1", "epsilon": 0.1, "fresh": True}
@@ -31,7 +29,7 @@ def gateway(where, clinic_file, tmp_path):
 
 def test_nothing_is_overspent_and_each_key_gets_one_answer(gateway, where, closed_after):
     gateway.wait()
-    ledger = closed_after(open_ledger(where[1], system_clock))
+    ledger = closed_after(open_ledger(where[1]))
     headers = {"Authorization": f"Bearer {issue_token(ledger, 'ana')}"}
     is_up, answered, broken = threading.Event(), threading.Semaphore(0), []
     is_up.set()

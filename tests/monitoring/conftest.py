@@ -9,12 +9,11 @@ from fastapi.testclient import TestClient
 from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.http import create_app
 from epsiledger.ledger.charges import Order, charge
-from epsiledger.ledger.database import Ledger
 from epsiledger.ledger.policies import current_policy
 from epsiledger.mechanisms.costs import Price
 from epsiledger.mechanisms.noise import Mechanism
 from epsiledger.policy.models import Policy
-from tests.support.gateways import Clock, policy_for
+from tests.support.gateways import Clock, open_ledger, policy_for
 from tests.support.monitoring import SCRAPE_TOKEN, SECRET, Receiver, Scrape
 from tests.support.policies import apply_policy
 
@@ -96,7 +95,7 @@ def monitored(request, store, tmp_path):
     shared = request.getfixturevalue("postgres").new_database() if store == "postgres" else None
 
     def start(policy, url=shared):
-        ledger = Ledger.at_url(url, clock) if url else Ledger.in_folder(tmp_path / "state", clock)
+        ledger = open_ledger(url or tmp_path / "state", clock)
         return stack.enter_context(closing(Monitored(ledger, policy)))
 
     with ExitStack() as stack:

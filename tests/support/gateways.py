@@ -6,7 +6,6 @@ import sys
 from contextlib import closing
 from datetime import UTC, datetime
 from importlib.resources import files
-from pathlib import Path
 
 import httpx
 import yaml
@@ -16,7 +15,7 @@ from epsiledger.gateway.gateway import Gateway
 from epsiledger.gateway.messages import QueryRequest
 from epsiledger.gateway.release_path import answer_query
 from epsiledger.ledger.audit import list_entries
-from epsiledger.ledger.database import Ledger
+from epsiledger.ledger.database import Ledger, system_clock
 from epsiledger.ledger.tokens import issue_token
 from epsiledger.policy.models import Policy
 
@@ -86,6 +85,11 @@ def run(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
+def open_ledger(place, clock=system_clock, kind=Ledger):
+    """`place` is a URL, or the Path of a folder."""
+    return kind.at_url(place, clock) if isinstance(place, str) else kind.in_folder(place, clock)
+
+
 class Served:
     """`epsiledger serve` in its own process. `where` is --state or --ledger, with its value."""
 
@@ -94,7 +98,7 @@ class Served:
     def __init__(self, policy_path, where, *arguments):
         self.policy_path, self.where, self.arguments = policy_path, list(map(str, where)), arguments
         self.log_path = policy_path.with_suffix(".log")
-        self._tokens = {}
+        self._place, self._tokens = where[1], {}
         self.start()
 
     def start(self):
@@ -114,9 +118,7 @@ class Served:
 
     def token(self, user):
         if user not in self._tokens:
-            option, place = self.where
-            ledger = Ledger.at_url(place) if option == "--ledger" else Ledger.in_folder(Path(place))
-            with closing(ledger):
+            with closing(open_ledger(self._place)) as ledger:
                 self._tokens[user] = issue_token(ledger, user)
         return self._tokens[user]
 
